@@ -1,0 +1,105 @@
+package isr
+
+// suspicion is a follower's case against a leader that it cannot hear. One follower's word is not
+// enough, since the fault may be its own.
+type suspicion struct {
+	suspectAt   Time // Never while the leader is heard
+	canvassAt   Time
+	canvassWait backoff
+	agreedUntil Time // another follower has lost the leader too
+	deniedUntil Time // another follower hears it
+	markAt      Time // the earliest time for another mark
+}
+
+func (s *suspicion) suspect(at Time) {
+	*s = suspicion{suspectAt: at, canvassAt: at, markAt: s.markAt}
+}
+
+// witnesses calls visit for each follower that can be asked about the leader, and counts them.
+func (m *Machine) witnesses(visit func(*peer)) (n int) {
+	for _, p := range m.peers {
+		if p != m.follower.leader && p.link == Up && m.rec.keeps(p.name) {
+			visit(p)
+			n++
+		}
+	}
+	return n
+}
+
+func (m *Machine) canvass() {
+	f := m.follower
+	if f.suspectAt != Never && m.due(f.canvassAt) && m.witnesses(func(p *peer) { p.canvass = true }) > 0 {
+		f.canvassAt = m.now + f.canvassWait.next()
+		m.due(f.canvassAt)
+	}
+}
+
+func (m *Machine) onCanvass(p *peer, msg *Message) {
+	if f := m.follower; f != nil && f.epoch == msg.Epoch {
+		p.verdict = Message{Kind: LeaderLost, Epoch: f.epoch}
+		if f.suspectAt == Never {
+			p.verdict.Kind = LeaderHeard
+		}
+	}
+}
+
+func (m *Machine) onVerdict(msg *Message) {
+	f := m.follower
+	if f == nil || f.epoch != msg.Epoch {
+		return
+	}
+	if msg.Kind == LeaderLost {
+		f.agreedUntil = m.now + verdictLife
+	} else {
+		f.deniedUntil = m.now + verdictLife
+	}
+	m.review()
+}
+
+// challenge deposes a leader that another follower has lost too, or that leaves a mark on the
+// record unanswered.
+func (m *Machine) challenge(s *State) {
+	f := m.follower
+	if !m.due(f.suspectAt) {
+		return
+	}
+	inSync := has(s.InSync, m.self.Name)
+	start, remark := f.suspectAt+m.turn(s), remarkInSync
+	if !inSync {
+		start, remark = f.suspectAt+answerLimit, remarkOthers
+	}
+	if !m.due(start) {
+		return
+	}
+	if inSync && m.now < f.agreedUntil {
+		m.depose(s)
+		return
+	}
+	if !m.due(f.deniedUntil) || m.witnesses(func(*peer) {}) > 0 && !m.due(start+stagger) {
+		return
+	}
+	limit := markLimitSilent
+	if f.leader.link == Closed {
+		limit = markLimitClosed
+	}
+	switch {
+	case s.SuspectedBy != "":
+		f.markAt = m.now + remark
+		if m.due(m.markedAt + limit) {
+			m.depose(s)
+		}
+	case m.due(f.markAt):
+		s.SuspectedBy = m.self.Name
+	}
+}
+
+// depose takes over from the leader. A replica that is not in sync can only declare it gone.
+func (m *Machine) depose(s *State) {
+	s.sideline(s.Leader, m.MinInSync())
+	s.Leader, s.SuspectedBy = "", ""
+	if has(s.InSync, m.self.Name) {
+		m.crown(s, m.self.Name)
+	} else {
+		m.report(s)
+	}
+}
