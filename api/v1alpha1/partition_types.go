@@ -1,6 +1,11 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // Partition is one partition's replicas, leader and in-sync set. The operator writes the spec, and the daemons change
 // the status by compare-and-swap.
@@ -13,6 +18,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name="Leader",type=string,JSONPath=`.status.leader`
 // +kubebuilder:printcolumn:name="Epoch",type=integer,JSONPath=`.status.leaderEpoch`
 // +kubebuilder:printcolumn:name="In sync",type=string,JSONPath=`.status.inSync`
+// +kubebuilder:printcolumn:name="Lagging",type=string,JSONPath=`.status.lagging`
 // +kubebuilder:printcolumn:name="Offline",type=string,JSONPath=`.status.offline.reason`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Replicas",type=string,JSONPath=`.spec.replicas`,priority=1
@@ -60,11 +66,16 @@ type RemovedReplica struct {
 
 // PartitionStatus is what a partition's daemons have agreed.
 type PartitionStatus struct {
+	// ObjectUID is the UID of the Partition that this status was written for. A status that came with a restored copy
+	// of the object has another, and counts as none.
+	// +optional
+	ObjectUID types.UID `json:"objectUID,omitempty"`
+
 	// Leader is the name of the Daemon that leads, if one does.
 	// +optional
 	Leader string `json:"leader,omitempty"`
 
-	// LeaderEpoch rises with each election.
+	// LeaderEpoch rises with each election. It is -1 before the first.
 	// +optional
 	LeaderEpoch int32 `json:"leaderEpoch"`
 
@@ -72,24 +83,133 @@ type PartitionStatus struct {
 	// +optional
 	PartitionEpoch int32 `json:"partitionEpoch"`
 
-	// InSync names the Daemons that hold every committed record.
+	// RecoveryEpoch is the last leader epoch that began with no replica in sync, by comparing logs.
+	// +optional
+	RecoveryEpoch int32 `json:"recoveryEpoch,omitempty"`
+
+	// InSync names the Daemons that hold every committed record. A leader never shrinks it below minInSync.
 	// +listType=atomic
 	// +optional
 	InSync []string `json:"inSync,omitempty"`
+
+	// Lagging names the members of inSync that are down or behind, and are kept only because of the minimum.
+	// +listType=atomic
+	// +optional
+	Lagging []string `json:"lagging,omitempty"`
+
+	// Candidates name the Daemons that crashed while in sync, and so may have lost what they had not synced.
+	// +listType=atomic
+	// +optional
+	Candidates []string `json:"candidates,omitempty"`
+
+	// MinInSync is the min.insync.replicas in force.
+	// +optional
+	MinInSync int32 `json:"minInSync,omitempty"`
+
+	// ReplicationFactor is the replica count that the defaults of min.insync.replicas and flush.messages rest on. A
+	// joining replica counts once it is in sync.
+	// +optional
+	ReplicationFactor int32 `json:"replicationFactor,omitempty"`
+
+	// Members is what each replica has said about itself.
+	// +listType=atomic
+	// +optional
+	Members []PartitionMember `json:"members,omitempty"`
+
+	// SuspectedBy names a follower that has lost the leader. A leader that is alive clears it.
+	// +optional
+	SuspectedBy string `json:"suspectedBy,omitempty"`
+
+	// Rebuilding means that the status is new, and that there is no leader until every replica has reported its log.
+	// +optional
+	Rebuilding bool `json:"rebuilding,omitempty"`
 
 	// Offline says why no replica may lead.
 	// +optional
 	Offline *PartitionOffline `json:"offline,omitempty"`
 }
 
+// PartitionMember is what a replica has said about itself.
+type PartitionMember struct {
+	// Daemon is the name of the Daemon.
+	Daemon string `json:"daemon"`
+
+	// DirectoryID is the volume that holds the copy.
+	DirectoryID string `json:"directoryID"`
+
+	// Incarnation is new each time that the replica starts or finds damage.
+	Incarnation int64 `json:"incarnation"`
+
+	// Stopped means that the replica has shut down, or that its disk has failed.
+	// +optional
+	Stopped bool `json:"stopped,omitempty"`
+
+	// Damaged means that the copy lacks records, and is refilled before it may lead.
+	// +optional
+	Damaged bool `json:"damaged,omitempty"`
+
+	// Position is how far the log reached when the replica last started, stopped or was without a leader.
+	// +optional
+	Position *LogPosition `json:"position,omitempty"`
+}
+
+// LogPosition is how far a log reaches.
+type LogPosition struct {
+	// LastEpoch is the last leader epoch in the log, or -1.
+	LastEpoch int32 `json:"lastEpoch"`
+
+	// EndOffset is the offset after the last record.
+	EndOffset int64 `json:"endOffset"`
+}
+
 // PartitionOffline says why no replica may lead.
 type PartitionOffline struct {
-	// Reason is the cause, in CamelCase.
+	// Reason is WaitingForReplicas, which ends when they start, or NoSafeLeader, which needs a person.
 	Reason string `json:"reason"`
 
-	// Message gives the details.
+	// Message gives the details, and what a person can do.
 	// +optional
 	Message string `json:"message,omitempty"`
+}
+
+// The reasons for a Partition to be offline.
+const (
+	OfflineWaitingForReplicas = "WaitingForReplicas"
+	OfflineNoSafeLeader       = "NoSafeLeader"
+)
+
+// CurrentStatus gives the status, or an empty one if it was written for another object.
+func (p *Partition) CurrentStatus() PartitionStatus {
+	if p.Status.ObjectUID != p.UID {
+		return PartitionStatus{}
+	}
+	return p.Status
+}
+
+// CurrentLeader names the Daemon that leads, or is empty.
+func (p *Partition) CurrentLeader() string { return p.CurrentStatus().Leader }
+
+// CaughtUp names the in-sync Daemons that keep up with the leader.
+func (p *Partition) CaughtUp() []string {
+	status := p.CurrentStatus()
+	return slices.DeleteFunc(slices.Clone(status.InSync), func(name string) bool {
+		return slices.Contains(status.Lagging, name)
+	})
+}
+
+// Writable reports whether the partition accepts acks=all, provided that its leader is alive.
+func (p *Partition) Writable() bool {
+	return p.CurrentLeader() != "" && len(p.CaughtUp()) >= int(p.Status.MinInSync)
+}
+
+// DirectoryOf gives the id of the volume that holds a Daemon's copy. It is empty if the Daemon has reported none.
+func (p *Partition) DirectoryOf(daemon string) string {
+	for _, member := range p.CurrentStatus().Members {
+		if member.Daemon == daemon {
+			return member.DirectoryID
+		}
+	}
+	return ""
 }
 
 // PartitionList is a list of Partitions.
