@@ -179,7 +179,7 @@ func (o *Offset) encode() []byte {
 		Metadata: o.Metadata, CommitTimestamp: o.CommitTime, TopicID: o.TopicID,
 	}
 	if o.ExpireTime != None {
-		v.UnknownTags.Set(expireTimeTag, binary.BigEndian.AppendUint64(nil, uint64(o.ExpireTime))) //nolint:gosec // the bits are kept
+		v.UnknownTags.Set(expireTimeTag, binary.BigEndian.AppendUint64(nil, uint64(o.ExpireTime)))
 	}
 	return v.AppendTo(nil)
 }
