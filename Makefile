@@ -13,6 +13,12 @@ export KUBEBUILDER_ASSETS := $(CURDIR)/bin/tools
 TESTFLAGS ?=
 # PACKAGES narrows test and lint: make lint PACKAGES=./storaged/...
 PACKAGES ?= ./...
+# VERSION names the release that the programs report, and IMG the image.
+export VERSION ?= devel
+IMG ?= ghcr.io/cordwood-io/cordwood:$(VERSION)
+
+# Tests that need the local node are built outside its network and run inside it.
+ON_NODE = go test -exec $(CURDIR)/hack/in -count=1
 TEST_TAGS := e2e,interop,faults
 SCRIPTS = $(shell git grep --untracked -lE '^(.!/usr/bin/env bash|. shellcheck shell=)' -- hack .ci test)
 
@@ -20,11 +26,23 @@ SCRIPTS = $(shell git grep --untracked -lE '^(.!/usr/bin/env bash|. shellcheck s
 help: ## List the targets
 	@awk -F ':.*## ' '/^##@/ {print "\n" substr($$0, 5)} /^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' Makefile
 
+##@ Run
+
+.PHONY: up
+up: build ## Start the local node, with this checkout's operator; needs Linux and root
+	@hack/node up
+	@hack/node deploy
+
+.PHONY: down
+down: ## Remove the local node and its volumes
+	@hack/node down
+
 ##@ Build
 
 .PHONY: build
 build: ## Build cordwood-operator, storaged and kubectl-cordwood into bin/
-	go build -o bin/ ./cmd/...
+	hack/build bin
+	@ln -sf kubectl-cordwood bin/kubectl_complete-cordwood
 
 .PHONY: generate
 generate: ## Regenerate deep copies and whatever has a go:generate line
@@ -45,10 +63,16 @@ test: ## Run unit, property and envtest tests; needs no root, Docker or Java
 	@hack/install-tools etcd kube-apiserver kubectl helm promtool
 	go test $(TESTFLAGS) $(PACKAGES)
 
+.PHONY: e2e
+e2e: up ## Test on the local node
+	@hack/install-tools helm
+	$(ON_NODE) -tags e2e -timeout 20m -parallel 6 $(TESTFLAGS) ./test/e2e/...
+
 .PHONY: interop
-interop: build ## Test against Apache Kafka and other clients
+interop: up ## Test against Apache Kafka and other clients
 	@hack/install-tools java mvn kcat python3 node npm
-	go test -tags interop -count=1 -timeout 20m $(TESTFLAGS) ./test/interop/...
+	@hack/kafka classpath >/dev/null
+	$(ON_NODE) -tags interop -timeout 20m $(TESTFLAGS) ./test/interop/...
 
 .PHONY: lint
 lint: ## Run golangci-lint, go vet and shellcheck
@@ -60,3 +84,28 @@ lint: ## Run golangci-lint, go vet and shellcheck
 .PHONY: verify
 verify: ## Fail if a generated file is out of date
 	@hack/unchanged-by $(MAKE) generate
+
+.PHONY: image-check
+image-check: build ## Build the Dockerfile with buildah and compare its image with the one that tests run
+	hack/image check
+
+##@ Ship
+
+.PHONY: image
+image: ## Build IMG into dist/cordwood.tar, for docker load or kind load image-archive
+	@mkdir -p dist
+	hack/image build $(IMG) dist/cordwood.tar
+
+.PHONY: push
+push: ## Build IMG for amd64 and arm64 and send it to its registry
+	hack/image layout dist/image
+	hack/image push $(IMG) dist/image
+
+.PHONY: deploy
+deploy: ## Install the operator with IMG on the cluster of your current kubectl context
+	hack/manifest $(IMG) | kubectl apply --server-side --filename -
+	kubectl rollout status --namespace cordwood-system deployment/cordwood-operator --timeout 5m
+
+.PHONY: release
+release: ## Write VERSION's image, chart, install manifest and programs into dist/
+	hack/release $(IMG)
