@@ -114,6 +114,9 @@ func ask[R any](ctx context.Context, c *Coordinator, group string, send func(*sh
 	if err != nil {
 		return none, err
 	}
+	if len(answer) > 0 {
+		return <-answer, nil
+	}
 	select {
 	case result := <-answer:
 		return result, nil
