@@ -55,6 +55,7 @@ generate: ## Regenerate deep copies and whatever has a go:generate line
 manifests: ## Regenerate the CRDs and the operator's role
 	@hack/install-tools controller-gen
 	controller-gen crd rbac:roleName=cordwood-operator paths=./api/... paths=./controllers/... output:crd:dir=config/crd/bases output:rbac:dir=config/rbac
+	go run ./api/internal/gen
 
 ##@ Check
 

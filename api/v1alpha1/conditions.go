@@ -29,6 +29,8 @@ const (
 	ConditionStorageFault = "StorageFault"
 	// ConditionRetentionExceedsVolume means that the partitions may grow beyond their volume.
 	ConditionRetentionExceedsVolume = "RetentionExceedsVolume"
+	// ConditionStorageClassDiffers means that a volume from before has another class than the spec names.
+	ConditionStorageClassDiffers = "StorageClassDiffers"
 	// ConditionReplicasShareNode means that one node holds two replicas of a partition.
 	ConditionReplicasShareNode = "ReplicasShareNode"
 	// ConditionNoReplicaToSpare means that a replicated Topic needs all of its replicas for acks=all.

@@ -11,9 +11,9 @@ import (
 
 // The patterns are compiled on first use, which an idle daemon never makes.
 var (
-	// The exponent has at most three digits, so that no value expands to an enormous integer.
+	// The exponent has at most two digits, so that no value expands to an enormous integer.
 	plainNumber = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?$`)
+		return regexp.MustCompile(`^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?$`)
 	})
 	numberWithUnit = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) ?([a-zA-Z]+) ?`)

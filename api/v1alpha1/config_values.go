@@ -66,7 +66,7 @@ func (k ConfigKey) Range() string {
 	case k.NotZero:
 		return fmt.Sprintf("from 1 to %d, or %d", k.Max, k.Min)
 	case k.Min == math.MinInt64:
-		return "any 64-bit integer"
+		return "from -2^63 to 2^63-1"
 	case k.Max == math.MaxInt64:
 		return fmt.Sprintf("from %d to 2^63-1", k.Min)
 	}

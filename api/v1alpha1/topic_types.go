@@ -33,7 +33,7 @@ type Topic struct {
 	Spec TopicSpec `json:"spec"`
 
 	// Status is the topic as the operator last saw it.
-	// +kubebuilder:default={observedGeneration: -1}
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status TopicStatus `json:"status,omitzero"`
 
@@ -41,11 +41,12 @@ type Topic struct {
 	Unreadable string `json:"-"`
 }
 
-// TopicSpec is a topic as it should be.
+// TopicSpec is a topic as it should be. The storage of the offsets Topic is not immutable, because a TopicCluster may
+// arrive after the operator has made that Topic.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.daemons) || self.daemons >= self.replicas",fieldPath=".daemons",message="must be at least spec.replicas: a daemon holds one replica of a partition"
-// +kubebuilder:validation:XValidation:rule="self.?storage.?storageClassName == oldSelf.?storage.?storageClassName",fieldPath=".storage.storageClassName",message="is immutable: a volume cannot change its class"
-// +kubebuilder:validation:XValidation:rule="self.?storage.?volumes.orValue(1) == oldSelf.?storage.?volumes.orValue(1)",fieldPath=".storage.volumes",message="is immutable: raise spec.storage.size or spec.daemons for more room"
+// +kubebuilder:validation:XValidation:rule="self.?storage.?storageClassName == oldSelf.?storage.?storageClassName || self.?topicName.orValue('') == '__consumer_offsets'",fieldPath=".storage.storageClassName",message="is immutable: a volume cannot change its class"
+// +kubebuilder:validation:XValidation:rule="self.?storage.?volumes.orValue(1) == oldSelf.?storage.?volumes.orValue(1) || self.?topicName.orValue('') == '__consumer_offsets'",fieldPath=".storage.volumes",message="is immutable: raise spec.storage.size or spec.daemons for more room"
 type TopicSpec struct {
 	// TopicName is the name that Kafka clients use. It defaults to metadata.name and is immutable.
 	// +kubebuilder:validation:MinLength=1

@@ -25,7 +25,7 @@ type TopicCluster struct {
 	Spec TopicClusterSpec `json:"spec"`
 
 	// Status is the cluster as the operator last saw it.
-	// +kubebuilder:default={observedGeneration: -1}
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status TopicClusterStatus `json:"status,omitzero"`
 
