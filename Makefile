@@ -28,6 +28,10 @@ help: ## List the targets
 
 ##@ Run
 
+.PHONY: demo
+demo: ## Apply a Topic, produce, consume and show the files; installs what is missing
+	@hack/demo
+
 .PHONY: up
 up: build ## Start the local node, with this checkout's operator; needs Linux and root
 	@hack/node up
@@ -85,6 +89,11 @@ lint: ## Run golangci-lint, go vet and shellcheck
 .PHONY: verify
 verify: ## Fail if a generated file is out of date
 	@hack/unchanged-by $(MAKE) generate
+
+.PHONY: cross
+cross: ## Compile for Linux on arm64, and the daemon and the plugin for macOS
+	GOOS=linux GOARCH=arm64 go build ./cmd/...
+	GOOS=darwin GOARCH=arm64 go build ./cmd/storaged ./cmd/kubectl-cordwood
 
 .PHONY: image-check
 image-check: build ## Build the Dockerfile with buildah and compare its image with the one that tests run

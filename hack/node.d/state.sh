@@ -1,6 +1,8 @@
 # Where the local node keeps its state, and how to tell that it runs. Source it after lib.sh.
 # shellcheck shell=bash disable=SC2034 # the variables are for the scripts that source this
 
+[[ $(uname) == Linux ]] || die "the local node needs Linux"
+
 STATE=$(realpath -m "${CORDWOOD_NODE:-${XDG_STATE_HOME:-$HOME/.local/state}/cordwood/node}")
 export CORDWOOD_NODE=$STATE KUBECONFIG=$STATE/kubeconfig
 
