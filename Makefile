@@ -15,10 +15,12 @@ TESTFLAGS ?=
 PACKAGES ?= ./...
 # VERSION names the release that the programs report, and IMG the image.
 export VERSION ?= devel
-IMG ?= ghcr.io/cordwood-io/cordwood:$(VERSION)
+IMG ?= $(shell hack/manifest --image-name):$(VERSION)
 
 # Tests that need the local node are built outside its network and run inside it.
 ON_NODE = go test -exec $(CURDIR)/hack/in -count=1
+# These link nothing of Kubernetes, which would take minutes to compile again for the race detector.
+CONCURRENT = $(wildcard $(addprefix ./storaged/internal/,vfs partlog logdirs replication group))
 TEST_TAGS := e2e,interop,faults
 SCRIPTS = $(shell git grep --untracked -lE '^(.!/usr/bin/env bash|. shellcheck shell=)' -- hack .ci test)
 
@@ -67,6 +69,13 @@ manifests: ## Regenerate the CRDs and the operator's role
 test: ## Run unit, property and envtest tests; needs no root, Docker or Java
 	@hack/install-tools etcd kube-apiserver kubectl helm promtool
 	go test $(TESTFLAGS) $(PACKAGES)
+ifeq ($(PACKAGES),./...)
+	@if command -v "$$(go env CC)" >/dev/null; then $(MAKE) race; else echo "No C compiler, so no race detector."; fi
+endif
+
+.PHONY: race
+race: ## Run the daemon's concurrent packages under the race detector; needs a C compiler
+	CGO_ENABLED=1 go test -race -short $(TESTFLAGS) $(CONCURRENT)
 
 .PHONY: e2e
 e2e: up ## Test on the local node
@@ -84,16 +93,21 @@ lint: ## Run golangci-lint, go vet and shellcheck
 	@hack/install-tools golangci-lint shellcheck
 	golangci-lint run $(PACKAGES)
 	go vet -tags $(TEST_TAGS) $(PACKAGES)
+ifeq ($(PACKAGES),./...)
+	cd hack/tools && golangci-lint run ./... && go vet ./...
+endif
 	shellcheck --external-sources $(SCRIPTS)
 
 .PHONY: verify
 verify: ## Fail if a generated file is out of date
 	@hack/unchanged-by $(MAKE) generate
 
+# Nothing runs what cross builds, so the compiler may skip its slowest work.
+UNOPTIMIZED := -gcflags 'all=-N -l -dwarf=false'
 .PHONY: cross
 cross: ## Compile for Linux on arm64, and the daemon and the plugin for macOS
-	GOOS=linux GOARCH=arm64 go build ./cmd/...
-	GOOS=darwin GOARCH=arm64 go build ./cmd/storaged ./cmd/kubectl-cordwood
+	GOOS=linux GOARCH=arm64 go build $(UNOPTIMIZED) ./cmd/...
+	GOOS=darwin GOARCH=arm64 go build $(UNOPTIMIZED) ./cmd/storaged ./cmd/kubectl-cordwood
 
 .PHONY: image-check
 image-check: build ## Build the Dockerfile with buildah and compare its image with the one that tests run
