@@ -70,6 +70,7 @@ test: ## Run unit, property and envtest tests; needs no root, Docker or Java
 	@hack/install-tools etcd kube-apiserver kubectl helm promtool
 	go test $(TESTFLAGS) $(PACKAGES)
 ifeq ($(PACKAGES),./...)
+	go -C hack/tools test $(TESTFLAGS) ./...
 	@if command -v "$$(go env CC)" >/dev/null; then $(MAKE) race; else echo "No C compiler, so no race detector."; fi
 endif
 
