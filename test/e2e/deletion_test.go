@@ -84,7 +84,8 @@ func TestDeletedTopicComesBack(t *testing.T) {
 	payments.expectBack(t, ns)
 
 	t.Log("with nothing left but the PVCs")
-	ns.Kubectl("delete", "topics", "orders", "payments")
+	deleteTopic(ns, "orders")
+	deleteTopic(ns, "payments")
 	ns.AwaitGone(children)
 	ns.Kubectl("delete", "secrets,configmaps,serviceaccounts,roles,rolebindings", "--all")
 	ns.Apply(nodetest.TopicManifest("payments", stockedSpec) + nodetest.TopicManifest("orders", stockedSpec))
