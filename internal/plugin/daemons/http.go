@@ -42,7 +42,7 @@ type ReplicaID struct {
 
 // Replica is a daemon's copy of a partition.
 type Replica struct {
-	Leader, Faulty            bool
+	Faulty                    bool
 	Start, End, HighWatermark int64
 	Bytes, Segments           int64
 	Elections                 int64            // won since the daemon started
@@ -101,8 +101,6 @@ func (r *Reading) note(name string, labels model.Metric, value int64) {
 
 func (r *Replica) note(name, follower string, value int64) {
 	switch name {
-	case "partition_leader":
-		r.Leader = value == 1
 	case "partition_fault":
 		r.Faulty = value == 1
 	case "partition_log_start_offset":

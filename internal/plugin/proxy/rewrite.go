@@ -13,13 +13,14 @@ import (
 // localizer replaces one broker's address.
 type localizer func(id int32, host *string, port *int32) error
 
-// addressesSince gives the first version at which each answer can carry a broker's address.
+// addressesSince gives the first version at which each answer can carry a broker's address. Produce and Fetch
+// have theirs in a tagged field, which any version with tags can hold.
 var addressesSince = map[kmsg.Key]int16{
 	kmsg.Metadata:        0,
 	kmsg.FindCoordinator: 0,
 	kmsg.DescribeCluster: 0,
-	kmsg.Produce:         10,
-	kmsg.Fetch:           16,
+	kmsg.Produce:         9,
+	kmsg.Fetch:           12,
 }
 
 // rewrite returns the frame to send to the client in place of the broker's.

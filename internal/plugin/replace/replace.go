@@ -42,8 +42,14 @@ func NewPlan(ctx context.Context, client *kube.Client, name string) (*Plan, erro
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Daemon: name, Claims: []string{}, Copies: f.copies(), client: client, facts: f}
-	for _, claim := range claimsOf(name, f.claims) {
+	plan := planFrom(f)
+	plan.client = client
+	return plan, nil
+}
+
+func planFrom(f facts) *Plan {
+	plan := &Plan{Daemon: f.target.Name, Claims: []string{}, Copies: f.copies(), facts: f}
+	for _, claim := range claimsOf(f.target.Name, f.claims) {
 		plan.Claims = append(plan.Claims, claim.Name)
 	}
 	last := slices.DeleteFunc(slices.Clone(plan.Copies), func(c Copy) bool { return c.Problem == "" })
@@ -51,7 +57,7 @@ func NewPlan(ctx context.Context, client *kube.Client, name string) (*Plan, erro
 		plan.Refusal = fmt.Sprintf("its volumes may hold the last good copy of %s (%s-%d: %s)",
 			term.Count(len(last), "partition"), last[0].Topic, last[0].Partition, last[0].Problem)
 	}
-	return plan, nil
+	return plan
 }
 
 func gather(ctx context.Context, client *kube.Client, name string) (f facts, err error) {
