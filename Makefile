@@ -85,8 +85,7 @@ e2e: up ## Test on the local node
 
 .PHONY: interop
 interop: up ## Test against Apache Kafka and other clients
-	@hack/install-tools java mvn kcat python3 node npm
-	@hack/kafka classpath >/dev/null
+	@hack/clients
 	$(ON_NODE) -tags interop -timeout 20m $(TESTFLAGS) ./test/interop/...
 
 .PHONY: lint
