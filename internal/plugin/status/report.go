@@ -202,6 +202,10 @@ func (r *Report) addDaemon(d *v1alpha1.Daemon, reading *daemons.Reading) {
 		out.Volumes = append(out.Volumes, volume)
 	}
 	for _, fault := range d.Status.Faults {
+		if fault.Reason == "ConfigRejected" { // it concerns the whole topic, and names no partition
+			r.note(Error, fault.Reason, "%s: %s", d.Name, fault.Message)
+			continue
+		}
 		r.note(Error, fault.Reason, "partition %d on %s: %s", fault.Partition, d.Name, fault.Message)
 	}
 	r.Daemons = append(r.Daemons, out)
