@@ -6,8 +6,14 @@ import (
 	"strings"
 )
 
+// unknownEpochs are skipped by a leader that has not seen every log, so that it reuses none of theirs.
+const unknownEpochs = 10_000
+
 // elect claims a partition that has no leader, if this replica may and its turn has come.
 func (m *Machine) elect(s *State) {
+	if m.rec.State.Leader != "" {
+		m.leaderlessAt = m.now // it is this very write that says so
+	}
 	if has(s.InSync, m.self.Name) {
 		if m.due(m.leaderlessAt + m.turn(s)) {
 			m.crown(s, m.self.Name)
@@ -23,6 +29,9 @@ func (m *Machine) elect(s *State) {
 			m.recoverPartition(s, me)
 		}
 	case m.config.UncleanElection && m.due(m.leaderlessAt+uncleanDelay+turn):
+		if s.Rebuilding && len(m.awaited(s)) > 0 {
+			s.LeaderEpoch += unknownEpochs
+		}
 		s.Candidates = nil
 		m.recoverPartition(s, me)
 	}

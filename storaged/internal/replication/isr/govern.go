@@ -5,6 +5,7 @@ import "slices"
 // govern makes the changes that are the leader's to make.
 func (m *Machine) govern(s *State) {
 	s.SuspectedBy = ""
+	m.noteRepair(s)
 	m.grow(s)
 	s.Factor = max(1, min(max(s.Factor, m.wantedInSync(s)), len(m.rec.Replicas)))
 	s.MinInSync = m.config.MinInSyncFor(s.Factor)

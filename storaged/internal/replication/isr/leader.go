@@ -148,9 +148,10 @@ func (m *Machine) commit() {
 		}
 		mark = min(mark, p.acked)
 	}
-	if mark > m.log.HighWatermark() {
-		m.log.SetHighWatermark(mark)
+	if mark <= m.log.HighWatermark() {
+		return
 	}
+	m.log.SetHighWatermark(mark)
 	if m.leader.paused && mark == m.log.EndOffset() {
 		m.wake = min(m.wake, m.now) // drained
 	}
@@ -219,7 +220,7 @@ func (m *Machine) owesFollower(p *peer) bool {
 	if m.leader == nil {
 		return false
 	}
-	return p.reply.Kind != 0 || p.streaming && m.rec.keeps(p.name) &&
+	return p.reply.Kind != 0 || p.streaming && m.rec.Keeps(p.name) &&
 		(p.next < m.log.EndOffset() || p.sentWatermark != m.log.HighWatermark() || p.sentStart != m.log.StartOffset())
 }
 
@@ -257,14 +258,16 @@ func (m *Machine) alone() bool {
 			return false
 		}
 	}
-	return len(m.rec.Replicas) > 1 || len(m.rec.State.InSync) > 1
+	return m.replicated()
 }
+
+func (m *Machine) replicated() bool { return len(m.rec.Replicas) > 1 || len(m.rec.State.InSync) > 1 }
 
 // watchIsolation stops a leader that may have been deposed from taking writes that would be lost.
 // It also ends a pause whose handover the store has not confirmed.
 func (m *Machine) watchIsolation() {
 	l := m.leader
-	if !m.alone() {
+	if !m.replicated() {
 		l.contact = m.now
 	}
 	l.isolated = m.alone() && m.due(l.contact+isolationLimit)
@@ -285,7 +288,7 @@ func (m *Machine) Lags() (lags []Lag) {
 		return nil
 	}
 	for _, p := range m.peers {
-		if m.rec.keeps(p.name) {
+		if m.rec.Keeps(p.name) {
 			lags = append(lags, Lag{p.name, m.log.EndOffset() - max(p.acked, m.log.StartOffset())})
 		}
 	}

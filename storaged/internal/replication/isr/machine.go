@@ -115,8 +115,11 @@ func (m *Machine) Fail(now Time) {
 // Damage reports that the log has lost records. What the replica promised so far no longer holds,
 // so it starts a new incarnation.
 func (m *Machine) Damage(now Time) {
-	m.self.Damaged = true
-	m.Tick(now)
+	m.now, m.self.Damaged = now, true
+	if m.follower != nil {
+		m.newSession(0) // which starts with a repair
+	}
+	m.review()
 }
 
 // Synced reports that the log's synced offset has risen.
@@ -196,7 +199,7 @@ func (m *Machine) assumeRole() {
 	s := &m.rec.State
 	active := m.enrolled() && s.Leader != ""
 	leads := active && s.Leader == m.self.Name
-	follows := active && !leads && m.rec.keeps(m.self.Name) && !m.stopping && !m.failed
+	follows := active && !leads && m.rec.Keeps(m.self.Name) && !m.stopping && !m.failed
 	if m.leader != nil && (!leads || m.leader.epoch != s.LeaderEpoch) {
 		m.leader = nil
 	}
@@ -218,7 +221,7 @@ func (m *Machine) assumeRole() {
 func (m *Machine) decide() State {
 	s := m.rec.State
 	if !m.enrolled() {
-		if m.stopping || m.failed || !m.rec.keeps(m.self.Name) {
+		if m.stopping || m.failed || !m.rec.Keeps(m.self.Name) {
 			return s
 		}
 		m.enrol(&s)

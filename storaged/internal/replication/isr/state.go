@@ -128,11 +128,11 @@ func (s *State) equal(t *State) bool {
 
 // Involves reports whether the record gives a daemon anything to do.
 func (r *Record) Involves(name string) bool {
-	return r.keeps(name) || slices.ContainsFunc(r.Removed, func(x Removal) bool { return x.Daemon == name })
+	return r.Keeps(name) || slices.ContainsFunc(r.Removed, func(x Removal) bool { return x.Daemon == name })
 }
 
-// keeps reports whether a replica is wanted, or is leaving and still needed.
-func (r *Record) keeps(name string) bool {
+// Keeps reports whether a replica is wanted, or is leaving and still needed.
+func (r *Record) Keeps(name string) bool {
 	return has(r.Replicas, name) || has(r.State.InSync, name) || has(r.State.Candidates, name)
 }
 

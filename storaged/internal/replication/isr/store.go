@@ -30,11 +30,13 @@ type shared struct {
 	rewound bool
 	// confirmed means that the store itself has answered since this replica started.
 	confirmed bool
-	// watched is the partition epoch that the watch delivered last.
-	watched int32
+	// The partition epoch and version that the watch delivered last.
+	watched        int32
+	watchedVersion string
 
 	call      Call
 	overtaken bool // a record was accepted while the call was in flight
+	doubted   bool // one was not, and may be newer than the answer
 	verifyAt  Time // when to read the record afresh
 	retryAt   Time
 	retry     backoff
@@ -47,13 +49,13 @@ type shared struct {
 func (m *Machine) Observe(now Time, rec Record) {
 	m.now = now
 	inOrder := rec.UID == m.rec.UID && rec.State.PartitionEpoch >= m.watched
-	m.watched = rec.State.PartitionEpoch
+	m.watched, m.watchedVersion = rec.State.PartitionEpoch, rec.Version
+	m.doubted = m.void || !rec.succeeds(&m.rec)
 	switch {
-	case m.void: // a write is on its way, and its answer will tell
-	case rec.succeeds(&m.rec):
+	case !m.doubted:
 		m.overtaken = m.overtaken || rec.Version != m.rec.Version
 		m.adopt(rec)
-	case inOrder:
+	case inOrder && !m.void:
 		m.verifyAt = min(m.verifyAt, now+watchGrace)
 	default:
 		m.verifyAt = now
@@ -80,6 +82,9 @@ func (m *Machine) Answer(now Time, rec Record, err error) {
 			// Nothing newer can have been seen, so a record that does not follow is a restored one.
 			m.rewound = m.rewound || !follows && !m.void
 			m.adopt(rec)
+		}
+		if m.doubted && rec.Version != m.watchedVersion {
+			m.verifyAt = min(m.verifyAt, now+watchGrace)
 		}
 	}
 	m.review()
@@ -161,13 +166,13 @@ func (m *Machine) useStore() {
 }
 
 func (m *Machine) start(call Call) {
-	m.call, m.out.Call, m.overtaken = call, call, false
+	m.call, m.out.Call, m.overtaken, m.doubted = call, call, false, false
 }
 
 // removable reports whether this very copy was removed, and a working leader has let go of it.
 func (m *Machine) removable() bool {
 	s := &m.rec.State
-	return slices.Contains(m.rec.Removed, Removal{m.self.Name, m.self.Directory}) && !m.rec.keeps(m.self.Name) &&
+	return slices.Contains(m.rec.Removed, Removal{m.self.Name, m.self.Directory}) && !m.rec.Keeps(m.self.Name) &&
 		s.Member(m.self.Name).Name == "" && s.Leader != "" && !slices.ContainsFunc(m.rec.Replicas, func(name string) bool {
 		return !has(s.InSync, name)
 	})

@@ -18,7 +18,7 @@ func (s *suspicion) suspect(at Time) {
 // witnesses calls visit for each follower that can be asked about the leader, and counts them.
 func (m *Machine) witnesses(visit func(*peer)) (n int) {
 	for _, p := range m.peers {
-		if p != m.follower.leader && p.link == Up && m.rec.keeps(p.name) {
+		if p != m.follower.leader && p.link == Up && m.rec.Keeps(p.name) {
 			visit(p)
 			n++
 		}
