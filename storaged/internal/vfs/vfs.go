@@ -76,6 +76,11 @@ func IsFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
+// IsPassing reports whether err is a lack of room, descriptors or memory, which says nothing against the disk.
+func IsPassing(err error) bool {
+	return IsFull(err) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
+}
+
 // ReadFile returns the whole content of a small file.
 func ReadFile(fsys FS, path string) (data []byte, err error) {
 	f, err := fsys.OpenFile(path, os.O_RDONLY)
