@@ -32,8 +32,11 @@ const (
 	TopicNameAnnotation = "cordwood.io/topic-name"
 	// PartitionsAnnotation holds the topic's number of partitions.
 	PartitionsAnnotation = "cordwood.io/partitions"
-	// EmptyAnnotation is "true" while no partition is placed on the claim's daemon.
+	// EmptyAnnotation is "true" until a partition is placed on the claim's daemon, and again once that daemon has
+	// given up its last one to be removed.
 	EmptyAnnotation = "cordwood.io/empty"
+	// SizeAnnotation holds the largest spec.storage.size that the volume has reached.
+	SizeAnnotation = "cordwood.io/size"
 )
 
 // The ports of a daemon's pod.
@@ -86,8 +89,8 @@ func TopicLabelValue(topic string) string {
 	return hashedName(topic, validation.LabelValueMaxLength)
 }
 
-// StatefulSetName names the StatefulSet of the Topic resource called topic, and its headless Service, service
-// account, Role and disruption budget. The prefix keeps them apart from an application of the same name.
+// StatefulSetName names the StatefulSet of the Topic resource called topic, and its service account, Role and
+// disruption budget. The prefix keeps them apart from an application of the same name.
 func StatefulSetName(topic string) string {
 	name := statefulSetPrefix + topic
 	if len(name) <= maxStatefulSetNameLength && !strings.Contains(name, ".") {
@@ -111,6 +114,9 @@ func PartitionName(topic string, index int32) string {
 
 // BootstrapServiceName names the Service through which clients reach a cluster.
 func BootstrapServiceName(cluster string) string { return cluster + "-bootstrap" }
+
+// DaemonsServiceName names the headless Service under which a cluster's daemons have their DNS names.
+func DaemonsServiceName(cluster string) string { return cluster + "-daemons" }
 
 // OffsetsResourceName names the Topic resource that holds a cluster's committed offsets.
 func OffsetsResourceName(cluster string) string { return cluster + "-consumer-offsets" }

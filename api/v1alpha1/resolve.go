@@ -13,9 +13,10 @@ import (
 
 // The limits of TopicSpec's validation markers, for manifests that no API server has checked.
 const (
-	maxPartitions = 10000
-	maxReplicas   = 16
-	maxDaemons    = 200
+	MaxPartitions = 10000
+	MaxReplicas   = 16
+	MaxDaemons    = 200
+	MaxVolumes    = 16
 )
 
 // ResolvedTopic is a valid Topic with its defaults filled in.
@@ -57,10 +58,10 @@ func (t *Topic) Resolve() (ResolvedTopic, error) {
 		}
 	}
 	check("spec.topicName", t.validateKafkaName())
-	check("spec.partitions", between(resolved.Partitions, 1, maxPartitions))
-	check("spec.replicas", between(resolved.Replicas, 1, maxReplicas))
+	check("spec.partitions", between(resolved.Partitions, 1, MaxPartitions))
+	check("spec.replicas", between(resolved.Replicas, 1, MaxReplicas))
 	if t.Spec.Daemons != nil {
-		check("spec.daemons", between(resolved.Daemons, max(resolved.Replicas, 1), maxDaemons))
+		check("spec.daemons", between(resolved.Daemons, max(resolved.Replicas, 1), MaxDaemons))
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.Spec.Config)) {
 		value, err := ParseConfigValue(key, string(t.Spec.Config[key]))

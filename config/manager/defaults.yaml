@@ -1,0 +1,3 @@
+# Defaults for every Topic's spec.pod and spec.storage; see docs/install.md.
+pod: {}
+storage: {}
