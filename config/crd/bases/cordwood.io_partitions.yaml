@@ -35,6 +35,9 @@ spec:
     - jsonPath: .status.inSync
       name: In sync
       type: string
+    - jsonPath: .status.lagging
+      name: Lagging
+      type: string
     - jsonPath: .status.offline.reason
       name: Offline
       type: string
@@ -117,8 +120,23 @@ spec:
             description: Status is what the daemons have agreed. A Partition without
               it has no leader.
             properties:
+              candidates:
+                description: Candidates name the Daemons that crashed while in sync,
+                  and so may have lost what they had not synced.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               inSync:
                 description: InSync names the Daemons that hold every committed record.
+                  A leader never shrinks it below minInSync.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              lagging:
+                description: Lagging names the members of inSync that are down or
+                  behind, and are kept only because of the minimum.
                 items:
                   type: string
                 type: array
@@ -127,17 +145,77 @@ spec:
                 description: Leader is the name of the Daemon that leads, if one does.
                 type: string
               leaderEpoch:
-                description: LeaderEpoch rises with each election.
+                description: LeaderEpoch rises with each election. It is -1 before
+                  the first.
                 format: int32
                 type: integer
+              members:
+                description: Members is what each replica has said about itself.
+                items:
+                  description: PartitionMember is what a replica has said about itself.
+                  properties:
+                    daemon:
+                      description: Daemon is the name of the Daemon.
+                      type: string
+                    damaged:
+                      description: Damaged means that the copy lacks records, and
+                        is refilled before it may lead.
+                      type: boolean
+                    directoryID:
+                      description: DirectoryID is the volume that holds the copy.
+                      type: string
+                    incarnation:
+                      description: Incarnation is new each time that the replica starts
+                        or finds damage.
+                      format: int64
+                      type: integer
+                    position:
+                      description: Position is how far the log reached when the replica
+                        last started, stopped or was without a leader.
+                      properties:
+                        endOffset:
+                          description: EndOffset is the offset after the last record.
+                          format: int64
+                          type: integer
+                        lastEpoch:
+                          description: LastEpoch is the last leader epoch in the log,
+                            or -1.
+                          format: int32
+                          type: integer
+                      required:
+                      - endOffset
+                      - lastEpoch
+                      type: object
+                    stopped:
+                      description: Stopped means that the replica has shut down, or
+                        that its disk has failed.
+                      type: boolean
+                  required:
+                  - daemon
+                  - directoryID
+                  - incarnation
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              minInSync:
+                description: MinInSync is the min.insync.replicas in force.
+                format: int32
+                type: integer
+              objectUID:
+                description: |-
+                  ObjectUID is the UID of the Partition that this status was written for. A status that came with a restored copy
+                  of the object has another, and counts as none.
+                type: string
               offline:
                 description: Offline says why no replica may lead.
                 properties:
                   message:
-                    description: Message gives the details.
+                    description: Message gives the details, and what a person can
+                      do.
                     type: string
                   reason:
-                    description: Reason is the cause, in CamelCase.
+                    description: Reason is WaitingForReplicas, which ends when they
+                      start, or NoSafeLeader, which needs a person.
                     type: string
                 required:
                 - reason
@@ -146,6 +224,25 @@ spec:
                 description: PartitionEpoch rises with each change of this status.
                 format: int32
                 type: integer
+              rebuilding:
+                description: Rebuilding means that the status is new, and that there
+                  is no leader until every replica has reported its log.
+                type: boolean
+              recoveryEpoch:
+                description: RecoveryEpoch is the last leader epoch that began with
+                  no replica in sync, by comparing logs.
+                format: int32
+                type: integer
+              replicationFactor:
+                description: |-
+                  ReplicationFactor is the replica count that the defaults of min.insync.replicas and flush.messages rest on. A
+                  joining replica counts once it is in sync.
+                format: int32
+                type: integer
+              suspectedBy:
+                description: SuspectedBy names a follower that has lost the leader.
+                  A leader that is alive clears it.
+                type: string
             type: object
         required:
         - spec
