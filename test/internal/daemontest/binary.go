@@ -10,6 +10,9 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	// With this import, go test does not reuse a result after the daemon has changed.
+	_ "github.com/cordwood-io/cordwood/storaged"
 )
 
 // Binary returns the path of a storaged that is built from this checkout.
