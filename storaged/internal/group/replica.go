@@ -60,6 +60,10 @@ func (l replicaLog) Replay(ctx context.Context, epoch int32, visit func(batch.Ba
 			offset = b.NextOffset()
 		}
 	}
+	// A lost commit would move its group back, or leave it with no offset. A person decides on that.
+	if damage := l.replica.Damage(); len(damage) > 0 {
+		return errors.New(damage[0].String())
+	}
 	return ctx.Err()
 }
 

@@ -71,3 +71,11 @@ func (r *Replica) Segments() ([]partlog.SegmentInfo, error) {
 	}
 	return nil, nil
 }
+
+// Damage lists the stretches that reads pass over because they are lost. A replica that is not open has none.
+func (r *Replica) Damage() []partlog.Damage {
+	if log := r.log.Load(); log != nil {
+		return log.Damage()
+	}
+	return nil
+}
