@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +32,8 @@ func finish(cmd *cobra.Command, run func(out *printer, args []string) error) *co
 			return fmt.Errorf("--output %q: want text or json", *format)
 		}
 		cmd.SilenceUsage = true
+		// There is nothing to wind down, so the first Ctrl-C ends the process.
+		signal.Reset(os.Interrupt, syscall.SIGTERM)
 		if err := batch.SetDecompressionLimit(decompressionLimit); err != nil {
 			return err
 		}
