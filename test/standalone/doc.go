@@ -1,0 +1,2 @@
+// Package standalone tests `storaged serve` as a process: killed, restarted and limited.
+package standalone
