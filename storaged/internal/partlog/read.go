@@ -35,6 +35,9 @@ func (s *Slice) Release() {
 	*s = Slice{}
 }
 
+// Suspect has Maintain examine the slice's segment, for a reader that found a bad CRC in it.
+func (s *Slice) Suspect() { s.log.suspect(s.segment, false) }
+
 // ReadInto copies the batches to the start of p, which must have room for them.
 func (s *Slice) ReadInto(p []byte) error {
 	if s.segment == nil {

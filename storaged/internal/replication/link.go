@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cordwood-io/cordwood/storaged/internal/batch"
 	"github.com/cordwood-io/cordwood/storaged/internal/replication/isr"
 )
 
@@ -39,7 +40,8 @@ type link struct {
 type route struct {
 	replica *Replica
 	link    *link
-	queued  bool // guarded by link.mu
+	queued  bool  // guarded by link.mu
+	checked int64 // the last session whose first batches were checked; used by the sender alone
 }
 
 func newLink(m *Manager, name, address string) *link {
@@ -252,7 +254,7 @@ func (route *route) appendFrame(out []byte) []byte {
 	if msg.Kind != isr.Records {
 		return appendHeader(out, log.wireID, &msg, 0)
 	}
-	framed, next, err := appendRecords(out, log, &msg)
+	framed, next, err := route.appendRecords(out, log, &msg)
 	ok = false
 	r.step(func(machine *isr.Machine, now isr.Time) {
 		if log.newlyDamaged() {
@@ -269,7 +271,7 @@ func (route *route) appendFrame(out []byte) []byte {
 	return framed
 }
 
-func appendRecords(out []byte, log *replicaLog, msg *isr.Message) (framed []byte, next int64, err error) {
+func (route *route) appendRecords(out []byte, log *replicaLog, msg *isr.Message) (framed []byte, next int64, err error) {
 	end := log.EndOffset()
 	if msg.Offset == end {
 		return appendHeader(out, log.wireID, msg, 0), end, nil
@@ -285,5 +287,22 @@ func appendRecords(out []byte, log *replicaLog, msg *isr.Message) (framed []byte
 	}
 	framed = slices.Grow(appendHeader(out, log.wireID, msg, size), size)
 	batches := framed[len(framed):][:size]
-	return framed[:len(framed)+size], slice.NextOffset(), slice.ReadInto(batches)
+	// A follower checks every CRC, and after a bad one starts a new session just there. So checking a
+	// session's first batches is enough for a leader to learn of damage in its own log.
+	if err = slice.ReadInto(batches); err == nil && route.checked != msg.Session {
+		route.checked = msg.Session
+		if err = checkCRCs(batches); err != nil {
+			slice.Suspect()
+		}
+	}
+	return framed[:len(framed)+size], slice.NextOffset(), err
+}
+
+func checkCRCs(batches []byte) (err error) {
+	for b := batch.Batch(nil); err == nil && len(batches) > 0; {
+		if b, batches, err = batch.Next(batches); err == nil {
+			err = b.CheckCRC()
+		}
+	}
+	return err
 }
