@@ -259,6 +259,8 @@ func (r *recovery) cutTail(i int, h segment.Hole) error {
 // secure makes what the last process wrote to a segment durable, and its indexes right.
 func (r *recovery) secure(s *segment.Segment, sealed bool) (err error) {
 	switch {
+	case !sealed && !r.copying && r.producers.firstOpen() != never:
+		return nil // The log is about to be refused, and goes back to Kafka as it is.
 	case s.Suspected():
 	case sealed:
 		err = s.Finish()
