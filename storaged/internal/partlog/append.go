@@ -1,6 +1,7 @@
 package partlog
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
@@ -35,6 +36,7 @@ func (l *Log) AppendAsLeader(records []byte, epoch int32) (Appended, error) {
 }
 
 // AppendAllAsLeader is AppendAsLeader for each element in turn, but small batches share one write.
+// If the disk refuses one, it refuses those after it.
 func (l *Log) AppendAllAsLeader(appends []Append, epoch int32) {
 	config, now := l.config.Load(), l.now()
 	for i := range appends {
@@ -47,7 +49,22 @@ func (l *Log) AppendAllAsLeader(appends []Append, epoch int32) {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	for len(appends) > 0 {
-		appends = appends[l.appendRun(appends, epoch, config, now):]
+		n := l.appendRun(appends, epoch, config, now)
+		if err := appends[0].Err; err != nil && errors.Is(err, kerr.KafkaStorageError) {
+			l.failAll(appends, err, now)
+			return
+		}
+		appends = appends[n:]
+	}
+}
+
+// failAll keeps batches from overtaking one that the disk refused and that will be sent again.
+func (l *Log) failAll(appends []Append, err error, now int64) {
+	for i := range appends {
+		if a := &appends[i]; a.Err == nil || errors.Is(a.Err, kerr.KafkaStorageError) {
+			a.Appended, a.Err = Appended{}, err
+			l.producers.expectFirst(a.Records, now)
+		}
 	}
 }
 
@@ -80,11 +97,7 @@ func (l *Log) appendRun(appends []Append, epoch int32, config *Config, now int64
 			batches = append(batches, appends[i].Records...)
 		}
 	}
-	if err := l.write(batches, now); err != nil {
-		for i := range n {
-			appends[i].Appended, appends[i].Err = Appended{}, err
-		}
-	}
+	first.Err = l.write(batches, now)
 	return n
 }
 
@@ -109,9 +122,7 @@ func (l *Log) admit(a *Append, epoch int32, config *Config, now int64) bool {
 		return false
 	}
 	l.place(a, l.end.Load(), epoch)
-	if err := l.makeRoom(b, config, now); err != nil {
-		a.Appended, a.Err = Appended{}, err
-	}
+	a.Err = l.makeRoom(b, config, now)
 	return a.Err == nil
 }
 

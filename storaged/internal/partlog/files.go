@@ -107,14 +107,14 @@ func (l *Log) PurgeDeleted() error {
 	if l.closed.Load() {
 		return ErrClosed
 	}
-	return l.storageError("remove deleted segments", l.purge(never))
+	return l.purge(never)
 }
 
 // purge removes the segments that were deleted at or before a time. It needs reshaping.
 func (l *Log) purge(deletedBy int64) error {
 	for ; len(l.trash) > 0 && l.trash[0].since <= deletedBy; l.trash = l.trash[1:] {
 		if err := l.removeFiles(l.trash[0].base, segmentSuffixes, segment.Deleted); err != nil {
-			return err
+			return l.storageError("remove deleted segments", err)
 		}
 	}
 	return nil

@@ -98,6 +98,14 @@ func (ps *producers) check(b batch.Batch, now int64) (code *kerr.Error, problem 
 	return nil, ""
 }
 
+// expectFirst is for a batch that could not be written. If it was a new producer's first, the next
+// must not be taken for a start somewhere else.
+func (ps *producers) expectFirst(b batch.Batch, now int64) {
+	if b.HasProducerID() && b.BaseSequence() == 0 && ps.byID[b.ProducerID()] == nil && len(ps.byID) < ps.limit {
+		ps.touch(b.ProducerID(), b.ProducerEpoch(), now)
+	}
+}
+
 // touch makes a producer the newest, and forgets the oldest if there are too many.
 func (ps *producers) touch(id int64, epoch int16, seen int64) *producer {
 	p := ps.byID[id]

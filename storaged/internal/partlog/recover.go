@@ -271,10 +271,7 @@ func (r *recovery) secure(s *segment.Segment, sealed bool) (err error) {
 		return err
 	}
 	r.newNames = true
-	if err := s.SyncAll(); err != nil {
-		return r.syncFailed(s, err)
-	}
-	return nil
+	return r.fail(s.SyncAll())
 }
 
 func (r *recovery) removeWaste() error {

@@ -3,6 +3,7 @@ package partlog
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 
@@ -43,7 +44,10 @@ func (l *Log) rewrite(old []*segment.Segment, fill func(*segment.Segment) ([]seg
 		return l.fail(err)
 	}
 	fresh.Retire()
-	return errors.Join(err, l.abandon(base))
+	if abandonErr := l.abandon(base); abandonErr != nil {
+		return fmt.Errorf("clear up after %q: %w", err.Error(), abandonErr)
+	}
+	return err
 }
 
 // abandon removes a replacement that was not committed. Its indexes go first, since without the
@@ -51,6 +55,8 @@ func (l *Log) rewrite(old []*segment.Segment, fill func(*segment.Segment) ([]seg
 func (l *Log) abandon(base int64) error {
 	if _, err := l.dir.FS.Stat(l.dir.File(base, segment.LogSuffix+segment.Cleaned)); errors.Is(err, os.ErrNotExist) {
 		return l.removeFiles(base, indexSuffixes, segment.Cleaned)
+	} else if err != nil {
+		return err
 	}
 	return inOrder(
 		func() error { return l.removeFiles(base, segmentSuffixes, segment.Swap) },
@@ -77,8 +83,7 @@ func (l *Log) prepare(fresh, newestOld *segment.Segment, aborted []segment.Abort
 			} else if err != nil {
 				return err
 			}
-			err = l.dir.FS.SetModTime(l.dir.File(base, segment.LogSuffix+segment.Cleaned), info.ModTime)
-			return err
+			return l.dir.FS.SetModTime(l.dir.File(base, segment.LogSuffix+segment.Cleaned), info.ModTime)
 		},
 		l.syncDir,
 		func() error { return l.restage(base, indexSuffixes, segment.Cleaned, segment.Swap) },

@@ -1,7 +1,6 @@
 package partlog
 
 import (
-	"errors"
 	"sync"
 	"time"
 
@@ -58,7 +57,7 @@ func (l *Log) flush() error {
 		return err
 	}
 	if err := active.SyncLog(); err != nil {
-		return l.syncFailed(active, err)
+		return l.fail(err)
 	}
 	if err := l.syncNames(); err != nil {
 		return err
@@ -66,10 +65,6 @@ func (l *Log) flush() error {
 	l.synced.Store(end)
 	l.syncedAt.Store(now)
 	return nil
-}
-
-func (l *Log) syncFailed(s *segment.Segment, err error) error {
-	return l.fail(errors.Join(err, s.Redirty()))
 }
 
 // syncNames needs syncing.
@@ -144,7 +139,7 @@ func (l *Log) settle(s *settlement) error {
 
 func (l *Log) syncSettlement(s *settlement) error {
 	if err := s.segment.SyncAll(); err != nil {
-		return l.syncFailed(s.segment, err)
+		return l.fail(err)
 	}
 	if err := l.syncNames(); err != nil {
 		return err

@@ -106,7 +106,7 @@ func (s *Segment) Finish() error {
 func (s *Segment) SyncLog() error {
 	size := s.Size()
 	if err := s.log.sync(); err != nil {
-		return err
+		return errors.Join(err, s.redirty())
 	}
 	s.syncedSize.Store(size)
 	return nil
@@ -125,10 +125,10 @@ func (s *Segment) StartWriteback(from, to int64) error {
 	return s.log.file.StartWriteback(from, to-from)
 }
 
-// Redirty writes the unsynced part of the .log over itself. After a failed fsync, Linux keeps such
+// redirty writes the unsynced part of the .log over itself. After a failed fsync, Linux keeps such
 // pages readable but marks them clean; the next process would find them whole, sync, and wrongly
 // believe them durable.
-func (s *Segment) Redirty() error {
+func (s *Segment) redirty() error {
 	from, to := s.syncedSize.Load(), s.Size()
 	if from >= to {
 		return nil

@@ -239,6 +239,7 @@ func (s *Segment) Cut(position int64) error {
 		return err
 	}
 	s.padded, s.ceiling = false, NoCeiling
+	s.syncedSize.Store(min(s.syncedSize.Load(), position))
 	unchecked := s.unchecked
 	holes, err := s.reindex(s.base+kept[byOffset]+1, func(*Scanner) error { return nil })
 	if err != nil {
