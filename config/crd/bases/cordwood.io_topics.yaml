@@ -1843,8 +1843,10 @@ spec:
               rule: '!has(self.daemons) || self.daemons >= self.replicas'
             - fieldPath: .storage.storageClassName
               message: 'is immutable: a volume cannot change its class'
-              rule: self.?storage.?storageClassName == oldSelf.?storage.?storageClassName
-                || self.?topicName.orValue('') == '__consumer_offsets'
+              rule: '(has(self.storage) && has(self.storage.storageClassName) ? self.storage.storageClassName
+                : ''?'') == (has(oldSelf.storage) && has(oldSelf.storage.storageClassName)
+                ? oldSelf.storage.storageClassName : ''?'') || self.?topicName.orValue('''')
+                == ''__consumer_offsets'''
             - fieldPath: .storage.volumes
               message: 'is immutable: raise spec.storage.size or spec.daemons for
                 more room'
