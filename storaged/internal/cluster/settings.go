@@ -207,7 +207,7 @@ func (s *Settings) Describe() []ConfigEntry {
 	}
 	for name, setting := range s.table() {
 		entry := ConfigEntry{Name: name, Value: setting.get(), Type: setting.kind}
-		if s.given[name] {
+		if s.given[name] || name == "broker.id" && s.given["node.id"] {
 			entry.Origin = FromDaemon
 		}
 		entries = append(entries, entry)

@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	readCommitted  = 1
-	firstZstdFetch = 10
+	readCommitted = 1
 	// recheckEvery is how often a long poll looks at what no replica signals:
 	// a revoked login, and others' need for its memory.
 	recheckEvery = time.Second
@@ -60,6 +59,7 @@ func (s *session) fetch(ctx context.Context, c *call) error {
 		response.Version, response.ErrorCode = c.version, s.code(kerr.FetchSessionIDNotFound)
 		return c.reply(response)
 	}
+	f.request.Topics = slices.DeleteFunc(f.request.Topics, func(topic kmsg.FetchRequestTopic) bool { return len(topic.Partitions) == 0 })
 	for _, topic := range f.request.Topics {
 		for i := range topic.Partitions {
 			p := fetchPartition{FetchRequestTopicPartition: &topic.Partitions[i], topic: topic.Topic}
@@ -149,26 +149,22 @@ func (s *session) readAll(f *fetch) bool {
 }
 
 func (p *fetchPartition) read(request *kmsg.FetchRequest, maxBytes int, minOneBatch bool) {
+	offset := p.FetchOffset
 	if p.LastFetchedEpoch >= 0 {
-		if p.err = p.checkEpoch(); p.err != nil || p.diverging != nil {
+		if p.err = p.checkEpoch(); p.err != nil {
 			return
+		}
+		if p.diverging != nil { // it gets the log's offsets, and no batch
+			offset, maxBytes, minOneBatch = p.diverging.EndOffset, 0, false
 		}
 	}
 	result, err := p.replica.Read(replication.ReadRequest{
-		Offset: p.FetchOffset, MaxBytes: maxBytes, MinOneBatch: minOneBatch,
+		Offset: offset, MaxBytes: maxBytes, MinOneBatch: minOneBatch,
 		ReadCommitted: request.IsolationLevel == readCommitted, CurrentEpoch: p.CurrentLeaderEpoch,
 	})
-	if err == nil && request.Version < firstZstdFetch {
-		var zstd bool
-		if zstd, err = result.Slice.HasZstd(); zstd {
-			err = fmt.Errorf("zstd needs Fetch v%d or later: %w", firstZstdFetch, kerr.UnsupportedCompressionType)
-		}
+	if p.err = err; err == nil {
+		p.result = result
 	}
-	if p.err = err; err != nil {
-		result.Slice.Release()
-		return
-	}
-	p.result = result
 }
 
 // checkEpoch finds out whether the client has read records that this log lacks.

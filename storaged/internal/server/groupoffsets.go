@@ -68,13 +68,14 @@ func (s *session) offsetDelete(ctx context.Context, request *kmsg.OffsetDeleteRe
 	return response
 }
 
-// offsetFetch works in the shape of version 8, which takes several groups, and
-// converts older versions to and from it.
+// firstManyGroups is the version of OffsetFetch that takes several groups.
+const firstManyGroups = 8
+
+// offsetFetch works in the shape of firstManyGroups, and converts older versions to and from it.
 func (s *session) offsetFetch(ctx context.Context, request *kmsg.OffsetFetchRequest) kmsg.Response {
-	const firstBatched = 8
-	if request.Version < firstBatched {
+	if request.Version < firstManyGroups {
 		asked := asGroup(request)
-		return asSingle(request.Version, asked, s.groupOffsets(ctx, firstBatched, asked))
+		return asSingle(request.Version, asked, s.groupOffsets(ctx, request.RequireStable, asked))
 	}
 	response := kmsg.NewPtrOffsetFetchResponse()
 	listed := map[string]bool{}
@@ -84,16 +85,16 @@ func (s *session) offsetFetch(ctx context.Context, request *kmsg.OffsetFetchRequ
 			continue
 		}
 		listed[asked.Group] = listed[asked.Group] || asked.Topics == nil
-		response.Groups = append(response.Groups, s.groupOffsets(ctx, request.Version, asked))
+		response.Groups = append(response.Groups, s.groupOffsets(ctx, request.RequireStable, asked))
 	}
 	return response
 }
 
-func (s *session) groupOffsets(ctx context.Context, version int16, asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+func (s *session) groupOffsets(ctx context.Context, stable bool, asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
 	if code := s.groupRefusal(access.Describe, asked.Group); code != 0 {
 		return kmsg.OffsetFetchResponseGroup{Group: asked.Group, ErrorCode: code}
 	}
-	request := &kmsg.OffsetFetchRequest{Version: version, Groups: []kmsg.OffsetFetchRequestGroup{asked}}
+	request := &kmsg.OffsetFetchRequest{Version: firstManyGroups, RequireStable: stable, Groups: []kmsg.OffsetFetchRequestGroup{asked}}
 	answer := s.Groups.OffsetFetch(ctx, request).Groups[0]
 	if asked.Topics == nil {
 		answer.Topics = slices.DeleteFunc(answer.Topics, func(topic kmsg.OffsetFetchResponseGroupTopic) bool {

@@ -25,9 +25,14 @@ func (s *session) listOffsets(_ context.Context, request *kmsg.ListOffsetsReques
 		answers := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		for _, p := range topic.Partitions {
 			answer, err := kmsg.ListOffsetsResponseTopicPartition{}, error(kerr.InvalidRequest)
-			if asked[partlog.ID{Topic: topic.Topic, Partition: p.Partition}] == 1 {
+			id := partlog.ID{Topic: topic.Topic, Partition: p.Partition}
+			switch asked[id] {
+			case 0:
+				continue // a twin has been refused for both
+			case 1:
 				answer, err = s.listOffset(request.Version, topic.Topic, p)
 			}
+			delete(asked, id)
 			if err != nil {
 				answer = kmsg.ListOffsetsResponseTopicPartition{ErrorCode: s.code(err), Timestamp: -1, Offset: -1, LeaderEpoch: -1}
 			}

@@ -115,10 +115,13 @@ func shapeOf(asked *kmsg.CreateTopicsRequestTopic, view *cluster.View, defaultPa
 }
 
 func checkPartitionCount(partitions int32) error {
-	if partitions < 1 || partitions > cluster.MaxPartitions {
-		return cluster.Refuse(kerr.InvalidPartitions, "A topic has 1 to %d partitions, not %d.", cluster.MaxPartitions, partitions)
+	code := kerr.InvalidPartitions
+	if partitions > cluster.MaxPartitions {
+		code = kerr.PolicyViolation
+	} else if partitions > 0 {
+		return nil
 	}
-	return nil
+	return cluster.Refuse(code, "A topic has 1 to %d partitions, not %d.", cluster.MaxPartitions, partitions)
 }
 
 // checkAssignment accepts an assignment of distinct live brokers. Only a
