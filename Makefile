@@ -13,6 +13,8 @@ export KUBEBUILDER_ASSETS := $(CURDIR)/bin/tools
 TESTFLAGS ?=
 # PACKAGES narrows test and lint: make lint PACKAGES=./storaged/...
 PACKAGES ?= ./...
+# DURATION is how long make faults goes on with random faults, once it has done each.
+DURATION ?= 0s
 # VERSION names the release that the programs report, and IMG the image.
 export VERSION ?= devel
 IMG ?= $(shell hack/manifest --image-name):$(VERSION)
@@ -87,6 +89,10 @@ e2e: up ## Test on the local node
 interop: up ## Test against Apache Kafka and other clients
 	@hack/clients
 	$(ON_NODE) -tags interop -timeout 20m $(TESTFLAGS) ./test/interop/...
+
+.PHONY: faults
+faults: up ## Kill, freeze and cut off daemons under load, and check every record; DURATION=30m goes on
+	$(ON_NODE) -tags faults -timeout 0 -v ./test/faults -duration $(DURATION) $(TESTFLAGS)
 
 .PHONY: lint
 lint: ## Run golangci-lint, go vet and shellcheck

@@ -16,6 +16,8 @@ type replicaLog struct {
 	path   string       // the entry of log.dirs
 	shared bool         // the record outlives this process, so what it says of the log must too
 	damage atomic.Int32 // how many reports the machine knows of; written under Replica.mu
+
+	epochsNoted, epochsSaved atomic.Int64
 }
 
 // newlyDamaged reports that reads may skip lost records, and the machine has yet to hear of it.
@@ -27,6 +29,32 @@ func (l *replicaLog) BeginEpoch(epoch int32) error {
 		return err
 	}
 	return l.persistEpochs()
+}
+
+// NoteEpoch implements isr.Log. One connection carries all partitions, so it must not wait for each
+// one's fsyncs in turn after a failover.
+func (l *replicaLog) NoteEpoch(epoch int32) error {
+	err := l.AssignEpoch(epoch)
+	if err == nil {
+		l.epochsNoted.Add(1)
+	}
+	return err
+}
+
+// EpochUnsaved implements isr.Log.
+func (l *replicaLog) EpochUnsaved() bool { return l.epochsSaved.Load() < l.epochsNoted.Load() }
+
+// saveNotedEpochs does not run beside itself.
+func (l *replicaLog) saveNotedEpochs() error {
+	noted := l.epochsNoted.Load()
+	if l.epochsSaved.Load() == noted {
+		return nil
+	}
+	err := l.persistEpochs()
+	if err == nil {
+		l.epochsSaved.Store(noted)
+	}
+	return err
 }
 
 // persistEpochs tolerates a full disk, which must go on serving reads.

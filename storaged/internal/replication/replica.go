@@ -212,14 +212,18 @@ func (r *Replica) settled() bool { return r.caughtUp.Load() || r.fault.Load() !=
 // sync flushes the log for a writer that does not do so itself.
 func (r *Replica) sync() {
 	if log := r.log.Load(); log != nil {
-		if err := r.syncTo(log, log.EndOffset()); err != nil {
+		err := log.saveNotedEpochs()
+		if err == nil {
+			err = log.Sync(log.EndOffset())
+		}
+		if r.synced(err) != nil {
 			time.AfterFunc(time.Second, func() { r.step((*isr.Machine).Tick) })
 		}
 	}
 }
 
-func (r *Replica) syncTo(log *replicaLog, offset int64) error {
-	err := log.Sync(offset)
+// synced tells the machine how a sync went, and returns its error.
+func (r *Replica) synced(err error) error {
 	r.step(func(machine *isr.Machine, now isr.Time) {
 		machine.Synced(now)
 		if err != nil {

@@ -89,7 +89,7 @@ func (r *Replica) Await(ctx context.Context, a Appended, acks int16) error {
 	}
 	t := a.term
 	if a.syncDue() {
-		if err := r.syncTo(t.log, a.LastOffset+1); err != nil {
+		if err := r.synced(t.log.Sync(a.LastOffset + 1)); err != nil {
 			return err
 		}
 	}

@@ -67,7 +67,7 @@ func (m *Machine) repair() bool {
 func (m *Machine) owesLeader(p *peer) bool {
 	f := m.follower
 	return f != nil && f.leader == p &&
-		(f.sendFetch || f.streaming && (m.held() > f.acked || m.log.StartOffset() != f.ackedFrom))
+		(f.sendFetch || f.streaming && !m.log.EpochUnsaved() && (m.held() > f.acked || m.log.StartOffset() != f.ackedFrom))
 }
 
 func (m *Machine) nextForLeader() Message {
@@ -122,9 +122,9 @@ func (m *Machine) copyRecords(msg *Message) error {
 		}
 	}
 	// The leader commits older epochs' records without writing any of its own. Recording its epoch
-	// first makes this log outrank one that has other records, of an epoch in between, in their place.
+	// before the next Ack makes this log outrank one that has records of an epoch in between instead.
 	if m.log.EndOffset() >= msg.EpochStart && m.log.LatestEpoch() < f.epoch {
-		if err := m.log.BeginEpoch(f.epoch); err != nil {
+		if err := m.log.NoteEpoch(f.epoch); err != nil {
 			return err
 		}
 	}

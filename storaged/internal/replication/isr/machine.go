@@ -15,6 +15,9 @@ type Log interface {
 	EpochEnd(epoch int32) (int32, int64)
 	// BeginEpoch durably records that an epoch starts at the end offset.
 	BeginEpoch(epoch int32) error
+	// NoteEpoch does so without waiting for the disk. EpochUnsaved is then true until the next sync.
+	NoteEpoch(epoch int32) error
+	EpochUnsaved() bool
 	// Copy appends batches that the leader of an epoch sent.
 	Copy(batches []byte, epoch int32) error
 	TruncateTo(offset int64) error
@@ -162,7 +165,7 @@ func (m *Machine) held() int64 {
 }
 
 func (m *Machine) syncDue() bool {
-	return !m.failed && m.log.EndOffset()-m.log.SyncedOffset() >= m.FlushMessages()
+	return !m.failed && (m.log.EpochUnsaved() || m.log.EndOffset()-m.log.SyncedOffset() >= m.FlushMessages())
 }
 
 func (m *Machine) position() Position {

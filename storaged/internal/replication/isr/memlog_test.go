@@ -28,6 +28,7 @@ type memLog struct {
 	// damagedAt is the first offset that cannot be read, or -1.
 	damagedAt int64
 	full      bool
+	unsaved   bool // the last epoch, which a crash forgets if it has no batch
 }
 
 // newLog makes a synced log with one record of each given epoch.
@@ -95,11 +96,20 @@ func (l *memLog) dropEpochsFrom(offset int64) {
 }
 
 func (l *memLog) BeginEpoch(epoch int32) error {
+	defer l.sync()
+	return l.NoteEpoch(epoch)
+}
+
+func (l *memLog) sync() { l.synced, l.unsaved = l.EndOffset(), false }
+
+func (l *memLog) EpochUnsaved() bool { return l.unsaved }
+
+func (l *memLog) NoteEpoch(epoch int32) error {
 	if epoch < l.LatestEpoch() {
 		return fmt.Errorf("epoch %d is below %d", epoch, l.LatestEpoch())
 	}
 	l.begin(epoch)
-	l.synced = l.EndOffset()
+	l.unsaved = true
 	return nil
 }
 
@@ -175,6 +185,9 @@ func (l *memLog) Repair() error {
 // recoverAt is the log after a crash that kept the records below end, and an old high watermark.
 func (l *memLog) recoverAt(end, mark int64) {
 	l.entries = l.entries[:end-l.start]
-	l.dropEpochsFrom(end + 1)
+	if l.dropEpochsFrom(end + 1); l.unsaved {
+		l.dropEpochsFrom(end)
+		l.unsaved = false
+	}
 	l.SetHighWatermark(mark)
 }

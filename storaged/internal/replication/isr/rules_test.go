@@ -145,10 +145,14 @@ func TestUncleanRebuildReusesNoEpochOfAnAbsentReplica(t *testing.T) {
 
 func TestFollowerRecordsItsLeadersEpoch(t *testing.T) {
 	rec := record("a", 2, "a", "b")
-	b := running(t, "b", newLog(0), rec)
-	if mustConverge(t, b, running(t, "a", newLog(0, 0), rec)); b.position() != (Position{2, 2}) {
+	a, b := running(t, "a", newLog(0, 0), rec), running(t, "b", newLog(0), rec)
+	if mustConverge(t, b, a); b.position() != (Position{2, 2}) {
 		t.Fatalf("at %v its log would lose to one with uncommitted records of epoch 1", b.position())
 	}
+	a.mustHaveCommitted(0, "a crash would make b forget the epoch")
+	b.log.sync()
+	b.pass(a)
+	a.mustHaveCommitted(2, "b has saved it")
 }
 
 func TestFollowerKeepsCommittedRecordsThatItsLeaderLacks(t *testing.T) {
@@ -165,11 +169,12 @@ func TestWithFlushOnlySyncedRecordsCount(t *testing.T) {
 	rec, flush := record("a", 0, "a", "b"), Config{FlushMessages: 1}
 	a, b := newActor(t, a1, newLog(), flush, rec), newActor(t, b2, newLog(), flush, rec)
 	mustConverge(t, b, a)
+	b.log.sync()
 	for _, order := range [][2]*actor{{a, b}, {b, a}} {
 		a.write(1)
 		for i, next := range order {
 			mustConverge(t, b, a)
-			next.log.synced = next.log.EndOffset()
+			next.log.sync()
 			next.Synced(0)
 			mustConverge(t, b, a)
 			a.mustHaveCommitted(a.log.EndOffset()-1+int64(i), "both must sync")

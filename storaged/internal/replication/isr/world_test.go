@@ -243,7 +243,8 @@ func (n *node) sync() {
 	}
 	n.syncing = true
 	n.laterFor(n.latency(4*ms), func(m *Machine) {
-		n.syncing, n.log.synced = false, n.log.EndOffset()
+		n.syncing = false
+		n.log.sync()
 		m.Synced(n.now)
 	})
 }
