@@ -36,6 +36,7 @@ func cacheOptions(namespaces []string) (cache.Options, error) {
 		ByObject: map[client.Object]cache.ByObject{
 			&v1alpha1.Topic{}:        {Label: labels.Everything()},
 			&v1alpha1.TopicCluster{}: {Label: labels.Everything()},
+			&v1alpha1.TopicUser{}:    {Label: labels.Everything()},
 			&corev1.Event{}:          {Label: labels.Everything(), Field: fields.OneTermEqualSelector("type", corev1.EventTypeWarning)},
 		},
 	}
@@ -80,6 +81,7 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		addIndex(ctx, indexer, &v1alpha1.Topic{}, byTopic, func(t *v1alpha1.Topic) string { return v1alpha1.TopicLabelValue(t.Name) }),
 		addIndex(ctx, indexer, &v1alpha1.Topic{}, byCluster, (*v1alpha1.Topic).ClusterName),
 		addIndex(ctx, indexer, &v1alpha1.Topic{}, byKafkaName, kafkaNameKey),
+		addIndex(ctx, indexer, &v1alpha1.TopicUser{}, byCluster, (*v1alpha1.TopicUser).ClusterName),
 		addIndex(ctx, indexer, &v1alpha1.Daemon{}, byBrokerID, func(d *v1alpha1.Daemon) string {
 			return brokerKey(d.Labels[v1alpha1.ClusterLabel], d.Spec.BrokerID)
 		}),

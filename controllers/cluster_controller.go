@@ -9,8 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/cordwood-io/cordwood/api/v1alpha1"
 	"github.com/cordwood-io/cordwood/controllers/internal/specs"
@@ -48,7 +50,7 @@ func (r *clusterReconciler) addTo(manager ctrl.Manager) error {
 		Watches(&v1alpha1.Topic{}, toCluster).
 		Watches(&corev1.Secret{}, toCluster).
 		Watches(&corev1.Service{}, toCluster).
-		Watches(&v1alpha1.Daemon{}, toCluster, cameOrWent()).
+		Watches(&v1alpha1.Daemon{}, toCluster, builder.WithPredicates(predicate.Or(replaced(), listenersChanged()))).
 		Watches(&corev1.PersistentVolumeClaim{}, toCluster, cameOrWent()).
 		Complete(r)
 }
@@ -83,6 +85,9 @@ type clusterPass struct {
 	topics  []*v1alpha1.Topic
 	daemons v1alpha1.DaemonList
 	id      string
+	// listeners and access are what the access Secret holds, if it exists.
+	listeners []v1alpha1.Listener
+	access    accessRecord
 }
 
 func (r *clusterReconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
@@ -115,6 +120,9 @@ func (p *clusterPass) observe(ctx context.Context, key client.ObjectKey) (err er
 		return err
 	}
 	p.topics = p.usersTopics(&topics)
+	if p.listeners, p.access, err = publishedAccess(ctx, p.kube, key.Namespace, key.Name); err != nil {
+		return err
+	}
 	return p.lookUp(ctx, &p.daemons, key.Namespace, byCluster, key.Name)
 }
 
@@ -130,12 +138,12 @@ func (p *clusterPass) usersTopics(list *v1alpha1.TopicList) (topics []*v1alpha1.
 
 func (p *clusterPass) run(ctx context.Context) error {
 	if len(p.topics) == 0 {
-		return errors.Join(p.identify(ctx), p.dismantle(ctx))
+		return errors.Join(p.identify(ctx), p.dismantle(ctx), p.checkAccess(ctx))
 	}
 	if !p.declared() {
 		return nil
 	}
-	for _, apply := range []step{p.identify, p.makeServices, p.makeOffsets} {
+	for _, apply := range []step{p.identify, p.makeServices, p.makeOffsets, p.checkAccess} {
 		if err := apply(ctx); err != nil {
 			return err
 		}
@@ -144,16 +152,23 @@ func (p *clusterPass) run(ctx context.Context) error {
 }
 
 // child describes an object that serves the whole cluster.
-func (p *clusterPass) child(name string) child {
-	return child{namespace: p.Namespace, name: name, labels: specs.ClusterLabels(p.Name)}
+func (c cluster) child(name string) child {
+	return child{namespace: c.Namespace, name: name, labels: specs.ClusterLabels(c.Name)}
 }
 
 func (p *clusterPass) makeServices(ctx context.Context) error {
-	_, err := ensure(ctx, p.kube, p.child(v1alpha1.DaemonsServiceName(p.Name)), func(s *corev1.Service) { specs.DaemonsService(s, p.Name) })
+	if p.listeners == nil {
+		return nil // the access Secret starts a pass when it arrives
+	}
+	_, err := ensure(ctx, p.kube, p.child(v1alpha1.DaemonsServiceName(p.Name)), func(s *corev1.Service) {
+		specs.DaemonsService(s, p.Name, p.listeners)
+	})
 	if err != nil {
 		return err
 	}
-	_, err = ensure(ctx, p.kube, p.child(v1alpha1.BootstrapServiceName(p.Name)), func(s *corev1.Service) { specs.BootstrapService(s, p.Name) })
+	_, err = ensure(ctx, p.kube, p.child(v1alpha1.BootstrapServiceName(p.Name)), func(s *corev1.Service) {
+		specs.BootstrapService(s, p.Name, p.listeners)
+	})
 	return err
 }
 

@@ -27,7 +27,7 @@ func (p *clusterPass) report(ctx context.Context, failure error) error {
 		return nil
 	}
 	// A cluster without Topics is ready, so that it holds up no later wave of a sync.
-	ready, notReady := health.Notef("NoTopics", "The cluster starts with its first Topic"), stalled
+	ready, notReady := health.Notef("NoTopics", "The cluster starts with its first Topic"), cmp.Or(stalled, working)
 	if len(p.topics) > 0 {
 		ready = health.Notef("Serving", "Consumer groups can join and commit")
 		if p.offsets == nil || !holds(p.offsets, v1alpha1.ConditionReady) || failure != nil {
@@ -40,7 +40,7 @@ func (p *clusterPass) report(ctx context.Context, failure error) error {
 	after := p.object.DeepCopy()
 	after.Status = v1alpha1.TopicClusterStatus{
 		ObservedGeneration: p.object.Generation, Conditions: conditions.List,
-		Bootstrap: specs.Bootstrap(p.Namespace, p.Name), ClusterID: p.id,
+		Bootstrap: specs.FirstBootstrap(p.Namespace, p.Name, p.listeners), ClusterID: p.id,
 		Topics: int32(len(p.topics)), Daemons: int32(len(p.daemons.Items)),
 	}
 	if equality.Semantic.DeepEqual(p.object.Status, after.Status) {
@@ -62,6 +62,8 @@ func (p *clusterPass) judge(failure error) (stalled, working health.Note) {
 		return health.Notef("InvalidSpec", "%s", p.object.Unreadable), working
 	case isHalt && halted.needsPerson:
 		return halted.Note, working
+	case isHalt:
+		return stalled, halted.Note
 	case apierrors.IsInvalid(failure):
 		return health.Notef("Rejected", "%v", failure), working
 	case failure != nil:

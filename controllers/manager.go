@@ -67,6 +67,7 @@ func newManager(ctx context.Context, config *rest.Config, o options) (ctrl.Manag
 		manager.AddReadyzCheck("ping", healthz.Ping),
 		newTopicReconciler(api, o).addTo(manager),
 		newClusterReconciler(api, o).addTo(manager),
+		addAccessReconciler(manager, api, o),
 	)
 }
 

@@ -58,7 +58,11 @@ func (p *pass) awaitCluster(ctx context.Context) error {
 			specs.PeerSecretName(p.want.Cluster), v1alpha1.ClusterLabel)
 	}
 	p.clusterID = secret.Annotations[v1alpha1.ClusterIDAnnotation]
-	return nil
+	listeners, _, err := publishedAccess(ctx, p.kube, p.topic.Namespace, p.want.Cluster)
+	if err == nil && listeners == nil {
+		return awaitAccessSecret(p.want.Cluster)
+	}
+	return err
 }
 
 // identify may choose a new id only because the cache is behind. That id then goes nowhere: the next write is the

@@ -54,6 +54,9 @@ func (p *pass) surroundings(ctx context.Context) (health.Surroundings, error) {
 			around.MissingService = name
 		}
 	}
+	if around.Listeners, _, err = publishedAccess(ctx, p.kube, namespace, cluster); err != nil {
+		return around, err
+	}
 	if around.Offsets, err = find[v1alpha1.Topic](ctx, p, namespace, v1alpha1.OffsetsResourceName(cluster)); err != nil || around.Offsets == nil {
 		return around, err
 	}

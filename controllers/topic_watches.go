@@ -16,13 +16,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/cordwood-io/cordwood/api/v1alpha1"
+	"github.com/cordwood-io/cordwood/controllers/internal/specs"
 )
 
 const topicWorkers = 8
 
 // cameOrWent passes only creations and deletions.
 func cameOrWent() builder.Predicates {
-	return builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }})
+	return builder.WithPredicates(replaced())
 }
 
 // addTo watches by label, not by owner: retained claims and restored objects have none.
@@ -57,6 +58,9 @@ func (r *topicReconciler) topicsBy(ctx context.Context, namespace, index, key st
 
 // servedBy returns an object's Topic, or all those of its cluster if it serves no single one.
 func (r *topicReconciler) servedBy(ctx context.Context, changed client.Object) []ctrl.Request {
+	if changed.GetLabels()[specs.UserLabel] != "" {
+		return nil
+	}
 	if topic := changed.GetLabels()[v1alpha1.TopicLabel]; topic != "" {
 		return r.topicsBy(ctx, changed.GetNamespace(), byTopic, topic)
 	}

@@ -7,17 +7,16 @@ import (
 	"log/slog"
 	"os"
 	"strconv"
+	"sync"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/cordwood-io/cordwood/api/v1alpha1"
 	"github.com/cordwood-io/cordwood/storaged/internal/cluster/kube"
 	"github.com/cordwood-io/cordwood/storaged/internal/replication"
-	"github.com/cordwood-io/cordwood/storaged/internal/server"
 )
 
 // pod is a daemon that the operator runs.
@@ -53,7 +52,8 @@ func (p *pod) run(ctx context.Context, logger *slog.Logger) (err error) {
 		return err
 	}
 	monitor := newMonitor(logger)
-	p.notReadyBecause("waiting for the Kubernetes API and this pod's Daemon")
+	monitor.server.Handler = publicOnly(monitor.server.Handler)
+	p.notReadyBecause("waiting for the Kubernetes API, this pod's Daemon and the cluster's access Secret")
 	monitor.serveReadiness(func() string { return (*p.notReady.Load())() })
 	if err := monitor.listen(ctx, onPort(v1alpha1.MetricsPort)); err != nil {
 		return err
@@ -70,6 +70,7 @@ func (p *pod) run(ctx context.Context, logger *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
+	peering.PeerTLS = peerTLS(source)
 	p.notReadyBecause("opening the volumes")
 	options.Settings.NodeID = source.View().Self
 	d := &daemon{settings: options.Settings, logger: logger, registry: monitor.registry}
@@ -85,13 +86,14 @@ func (p *pod) run(ctx context.Context, logger *slog.Logger) (err error) {
 // serve runs until a signal or a failure, then stops in the order that clients
 // notice least: leadership moves, Metadata drops this daemon, connections close.
 func (p *pod) serve(ctx context.Context, d *daemon, source *kube.Source) error {
-	socket, err := listen(ctx, onPort(v1alpha1.KafkaPort))
-	if err != nil {
-		return errors.Join(err, d.handOver(), d.close())
-	}
+	ports := &listeners{source: source, server: d.server, logger: d.logger, address: onPort, open: map[int32]*openListener{}}
+	// The first report then has the listeners.
+	listenErr := ports.apply(ctx)
 	reporter := kube.NewReporter(source, d.dirs)
 	p.notReady.Store(new(func() string {
 		switch {
+		case !ports.allOpen.Load():
+			return "a listener cannot be opened"
 		case !reporter.Reported():
 			return "reporting to the Kubernetes API"
 		case !d.replicas.CaughtUp():
@@ -99,9 +101,12 @@ func (p *pod) serve(ctx context.Context, d *daemon, source *kube.Source) error {
 		}
 		return ""
 	}))
-	serving, ctx := errgroup.WithContext(ctx)
-	serving.Go(func() error { return d.server.Serve(socket, server.Endpoint{Port: v1alpha1.KafkaPort}) })
+	followCtx, stopFollowing := context.WithCancel(ctx)
+	var following sync.WaitGroup
+	following.Go(func() { ports.follow(followCtx, listenErr) })
 	reportErr := reporter.Run(ctx)
+	stopFollowing()
+	following.Wait()
 
 	p.notReadyBecause("stopping")
 	d.logger.Info("stopping")
@@ -111,7 +116,7 @@ func (p *pod) serve(ctx context.Context, d *daemon, source *kube.Source) error {
 	if err := reporter.Stopped(lastReport); err != nil {
 		d.logger.Warn("cannot report the stop; the operator will notice it", "error", err)
 	}
-	return errors.Join(reportErr, handOverErr, d.close(), serving.Wait())
+	return errors.Join(reportErr, handOverErr, d.close())
 }
 
 func (p *pod) notReadyBecause(reason string) { p.notReady.Store(new(func() string { return reason })) }

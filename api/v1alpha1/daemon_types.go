@@ -111,6 +111,11 @@ type DaemonStatus struct {
 	// +optional
 	Stopped bool `json:"stopped,omitempty"`
 
+	// Listeners are those on which the daemon serves clients.
+	// +listType=atomic
+	// +optional
+	Listeners []Listener `json:"listeners,omitempty"`
+
 	// Volumes are the daemon's log directories.
 	// +listType=atomic
 	// +optional

@@ -21,6 +21,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&Topic{}, &TopicList{},
 		&TopicCluster{}, &TopicClusterList{},
+		&TopicUser{}, &TopicUserList{},
 		&Partition{}, &PartitionList{},
 		&Daemon{}, &DaemonList{},
 	)

@@ -35,6 +35,24 @@ type TopicCluster struct {
 
 // TopicClusterSpec is a cluster as it should be.
 type TopicClusterSpec struct {
+	// Listeners are the ports for clients, and status.bootstrap has the first. The default is plain on 9092, and
+	// secure on 9093 with TLS and SCRAM. A new TopicCluster that states none keeps those that the cluster last had.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=8
+	// +kubebuilder:validation:XValidation:rule="self.all(a, self.exists_one(b, a.port == b.port))",message="each listener needs a port of its own"
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	Listeners []Listener `json:"listeners,omitempty"`
+
+	// TLS says where the certificate of the TLS listeners comes from.
+	// +optional
+	TLS TLSSpec `json:"tls,omitzero"`
+
+	// NetworkPolicy describes who may reach the daemons.
+	// +optional
+	NetworkPolicy NetworkPolicySpec `json:"networkPolicy,omitzero"`
+
 	// Offsets describes the Topic that the operator makes for committed offsets.
 	// +optional
 	Offsets OffsetsSpec `json:"offsets,omitzero"`

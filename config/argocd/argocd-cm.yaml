@@ -45,6 +45,8 @@ data:
 
   resource.customizations.health.cordwood.io_TopicCluster: *conditions
 
+  resource.customizations.health.cordwood.io_TopicUser: *conditions
+
   resource.customizations.health.cordwood.io_Partition: |
     local status = obj.status or {}
     -- A status that was restored from a backup is void.

@@ -5,5 +5,6 @@ resources:
 - bases/cordwood.io_daemons.yaml
 - bases/cordwood.io_partitions.yaml
 - bases/cordwood.io_topicclusters.yaml
+- bases/cordwood.io_topicusers.yaml
 - bases/cordwood.io_topics.yaml
 - policy.yaml

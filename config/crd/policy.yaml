@@ -250,7 +250,14 @@ spec:
   variables:
   - expression: |-
       dyn(object).filter(k, !(k in ["apiVersion", "kind", "metadata", "spec", "status"])).map(k, "" + k) +
-      dyn(object).?spec.orValue({}).filter(k, !(k in ["offsets"])).map(k, "spec." + k) +
+      dyn(object).?spec.orValue({}).filter(k, !(k in ["listeners", "networkPolicy", "offsets", "tls"])).map(k, "spec." + k) +
+      dyn(object).?spec.?listeners.orValue([]).map(i, dyn(i).filter(k, !(k in ["authentication", "name", "port", "tls"])).map(k, "spec.listeners[]." + k)).filter(l, size(l) > 0).map(l, l[0]) +
+      dyn(object).?spec.?tls.orValue({}).filter(k, !(k in ["secretName"])).map(k, "spec.tls." + k) +
+      dyn(object).?spec.?networkPolicy.orValue({}).filter(k, !(k in ["enabled", "from"])).map(k, "spec.networkPolicy." + k) +
+      dyn(object).?spec.?networkPolicy.?from.orValue([]).map(i, dyn(i).filter(k, !(k in ["ipBlock", "namespaceSelector", "podSelector"])).map(k, "spec.networkPolicy.from[]." + k)).filter(l, size(l) > 0).map(l, l[0]) +
+      dyn(object).?spec.?networkPolicy.?from.orValue([]).map(i, dyn(i).?namespaceSelector.orValue({}).filter(k, !(k in ["matchExpressions", "matchLabels"])).map(k, "spec.networkPolicy.from[].namespaceSelector." + k)).filter(l, size(l) > 0).map(l, l[0]) +
+      dyn(object).?spec.?networkPolicy.?from.orValue([]).map(i, dyn(i).?podSelector.orValue({}).filter(k, !(k in ["matchExpressions", "matchLabels"])).map(k, "spec.networkPolicy.from[].podSelector." + k)).filter(l, size(l) > 0).map(l, l[0]) +
+      dyn(object).?spec.?networkPolicy.?from.orValue([]).map(i, dyn(i).?ipBlock.orValue({}).filter(k, !(k in ["cidr", "except"])).map(k, "spec.networkPolicy.from[].ipBlock." + k)).filter(l, size(l) > 0).map(l, l[0]) +
       dyn(object).?spec.?offsets.orValue({}).filter(k, !(k in ["pod", "replicas", "storage"])).map(k, "spec.offsets." + k) +
       dyn(object).?spec.?offsets.?storage.orValue({}).filter(k, !(k in ["size", "storageClassName", "volumes", "whenDeleted"])).map(k, "spec.offsets.storage." + k) +
       dyn(object).?spec.?offsets.?pod.orValue({}).filter(k, !(k in ["affinity", "annotations", "image", "imagePullSecrets", "labels", "nodeSelector", "priorityClassName", "resources", "securityContext", "tolerations", "topologySpreadConstraints"])).map(k, "spec.offsets.pod." + k) +
@@ -263,5 +270,47 @@ metadata:
   name: topicclusters.cordwood.io
 spec:
   policyName: topicclusters.cordwood.io
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: topicusers.cordwood.io
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
+    name: spec-changed
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - cordwood.io
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - topicusers
+  validations:
+  - expression: size(variables.unknownFields) == 0
+    messageExpression: 'variables.unknownFields.map(e, e + ": unknown field; see kubectl
+      explain topicusers.cordwood.io --recursive")[0]'
+  variables:
+  - expression: |-
+      dyn(object).filter(k, !(k in ["apiVersion", "kind", "metadata", "spec", "status"])).map(k, "" + k) +
+      dyn(object).?spec.orValue({}).filter(k, !(k in ["cluster", "grants", "passwordFrom"])).map(k, "spec." + k) +
+      dyn(object).?spec.?passwordFrom.orValue({}).filter(k, !(k in ["key", "name"])).map(k, "spec.passwordFrom." + k) +
+      dyn(object).?spec.?grants.orValue([]).map(i, dyn(i).filter(k, !(k in ["operations", "resource"])).map(k, "spec.grants[]." + k)).filter(l, size(l) > 0).map(l, l[0]) +
+      dyn(object).?spec.?grants.orValue([]).map(i, dyn(i).?resource.orValue({}).filter(k, !(k in ["name", "patternType", "type"])).map(k, "spec.grants[].resource." + k)).filter(l, size(l) > 0).map(l, l[0])
+    name: unknownFields
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: topicusers.cordwood.io
+spec:
+  policyName: topicusers.cordwood.io
   validationActions:
   - Deny

@@ -7,7 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [cordwood.io]
-  resources: [topics, topicclusters, partitions, daemons]
+  resources: [topics, topicclusters, topicusers, partitions, daemons]
   verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -18,5 +18,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
 - apiGroups: [cordwood.io]
-  resources: [topics, topicclusters]
+  resources: [topics, topicclusters, topicusers]
   verbs: [create, update, patch, delete, deletecollection]

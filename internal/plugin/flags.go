@@ -56,6 +56,21 @@ func (a *app) addClusterFlag(cmd *cobra.Command) *string {
 	return name
 }
 
+// addUserFlag adds --topic-user to the named commands and to those below them; --user is kubectl's.
+func (a *app) addUserFlag(root *cobra.Command, names ...string) {
+	for _, top := range root.Commands() {
+		if !slices.Contains(names, top.Name()) {
+			continue
+		}
+		for _, cmd := range append(slices.Clone(top.Commands()), top) {
+			cmd.Flags().StringVar(&a.user, "topic-user", "", "Log in as this TopicUser, with its Secret and only its grants")
+			completeFlag(cmd, "topic-user", a.complete(func(ctx context.Context, client *kube.Client) ([]string, error) {
+				return distinct(ctx, client, kube.Users, (*v1alpha1.TopicUser).GetName)
+			}))
+		}
+	}
+}
+
 func (a *app) completeKubectlFlags(root *cobra.Command) {
 	completeFlag(root, "namespace", a.complete(func(ctx context.Context, client *kube.Client) ([]string, error) {
 		client.Namespace = ""

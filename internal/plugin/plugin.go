@@ -47,6 +47,8 @@ func commandLine(args []string) []string {
 // app is what all commands share: the way to the API server.
 type app struct {
 	config clientcmd.ClientConfig
+	// user is the value of --topic-user.
+	user string
 }
 
 func newCommand() *cobra.Command {
@@ -70,6 +72,7 @@ kubectl port-forward does.`,
 	root.AddCommand(a.statusCommand(), a.produceCommand(), a.consumeCommand(), a.segmentsCommand(),
 		a.groupsCommand(), a.proxyCommand(), a.replaceCommand(), optionsCommand())
 	a.completeKubectlFlags(root)
+	a.addUserFlag(root, "produce", "consume", "groups", "proxy")
 	root.SetFlagErrorFunc(usageError)
 	// kubectl's flags would bury each command's own, so they are listed apart, as kubectl does.
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),
@@ -151,7 +154,7 @@ func (a *app) openTopic(ctx context.Context, name string) (*daemons.Cluster, *v1
 	if topic.Status.TopicID == "" {
 		return nil, nil, fmt.Errorf(`Topic %[1]s has no partitions yet; see "kubectl cordwood status %[1]s"`, topic.Name) //nolint:staticcheck // Topic is the kind's name
 	}
-	cluster, err := daemons.Open(ctx, client, topic.ClusterName())
+	cluster, err := daemons.Open(ctx, client, topic.ClusterName(), a.user)
 	return cluster, topic, err
 }
 
@@ -173,7 +176,7 @@ func (a *app) openCluster(ctx context.Context, name string) (*daemons.Cluster, e
 			return nil, fmt.Errorf("namespace %s has several clusters; choose one of %s with --topic-cluster", client.Namespace, strings.Join(names, ", "))
 		}
 	}
-	return daemons.Open(ctx, client, name)
+	return daemons.Open(ctx, client, name, a.user)
 }
 
 // untilInterrupted returns a context that the first interrupt ends. The second ends the process.

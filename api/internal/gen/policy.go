@@ -69,14 +69,25 @@ func refuse(variable, message string) admission.Validation {
 func unknownFields(closed []closedObject) string {
 	var lists []string
 	for _, object := range closed {
-		value, prefix := "dyn(object)", ""
-		if len(object.path) > 0 {
-			value += ".?" + strings.Join(object.path, ".?") + ".orValue({})"
-			prefix = strings.Join(object.path, ".") + "."
-		}
-		lists = append(lists, fmt.Sprintf(`%s.filter(k, !(k in ["%s"])).map(k, %q + k)`, value, strings.Join(object.fields, `", "`), prefix))
+		prefix := strings.ReplaceAll(strings.Join(append(slices.Clone(object.path), ""), "."), "."+eachItem, eachItem)
+		check := fmt.Sprintf(`.filter(k, !(k in ["%s"])).map(k, %q + k)`, strings.Join(object.fields, `", "`), prefix)
+		lists = append(lists, atPath("dyn(object)", object.path, check))
 	}
 	return strings.Join(lists, " +\n")
+}
+
+// atPath applies check, which gives a list, to what lies at path below value. From each item of a list on the way it
+// keeps the first finding.
+func atPath(value string, path []string, check string) string {
+	at := slices.Index(path, eachItem)
+	switch {
+	case len(path) == 0:
+		return value + check
+	case at < 0:
+		return value + ".?" + strings.Join(path, ".?") + ".orValue({})" + check
+	}
+	return fmt.Sprintf("%s.?%s.orValue([]).map(i, %s).filter(l, size(l) > 0).map(l, l[0])",
+		value, strings.Join(path[:at], ".?"), atPath("dyn(i)", path[at+1:], check))
 }
 
 const numberPattern = `[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,2})?`

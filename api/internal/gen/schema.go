@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cordwood-io/cordwood/api/v1alpha1"
 )
@@ -26,12 +27,16 @@ func kinds() []kind {
 	return []kind{
 		{plural: "topics", goType: reflect.TypeFor[v1alpha1.Topic](), writtenByPeople: true},
 		{plural: "topicclusters", goType: reflect.TypeFor[v1alpha1.TopicCluster](), writtenByPeople: true},
+		{plural: "topicusers", goType: reflect.TypeFor[v1alpha1.TopicUser](), writtenByPeople: true},
 		{plural: "partitions", goType: reflect.TypeFor[v1alpha1.Partition]()},
 		{plural: "daemons", goType: reflect.TypeFor[v1alpha1.Daemon]()},
 	}
 }
 
 func (k kind) schema() *schema { return k.crd.Spec.Versions[0].Schema.OpenAPIV3Schema }
+
+// eachItem in a path stands for every item of the list before it.
+const eachItem = "[]"
 
 // closedObject is an object in a manifest that may have only the listed fields.
 type closedObject struct {
@@ -54,7 +59,10 @@ func complete(s *schema, goType reflect.Type, path []string) []closedObject {
 		}
 		if field.Type == reflect.TypeFor[map[string]v1alpha1.ConfigValue]() {
 			property = configSchema(property.Description)
-		} else if nested, ok := ownStruct(field.Type); ok && property.Type == "object" {
+		} else if nested, own := ownStruct(field.Type); own && property.Items != nil {
+			closed = append(closed, complete(property.Items.Schema, nested, append(slices.Clone(path), name, eachItem))...)
+		} else if property.Type == "object" && (own || nested == reflect.TypeFor[metav1.LabelSelector]()) {
+			// A selector whose only field was dropped would select everything.
 			closed = append(closed, complete(&property, nested, append(slices.Clone(path), name))...)
 		}
 		s.Properties[name] = property

@@ -66,6 +66,189 @@ spec:
             default: {}
             description: Spec is the cluster as it should be. Every field is optional.
             properties:
+              listeners:
+                description: |-
+                  Listeners are the ports for clients, and status.bootstrap has the first. The default is plain on 9092, and
+                  secure on 9093 with TLS and SCRAM. A new TopicCluster that states none keeps those that the cluster last had.
+                items:
+                  description: Listener is a port on which every daemon of a cluster
+                    serves Kafka clients.
+                  properties:
+                    authentication:
+                      description: Authentication is SCRAM to let in only TopicUsers.
+                        Unset, whoever reaches the port has full access.
+                      enum:
+                      - SCRAM
+                      type: string
+                    name:
+                      description: Name is also the name of the Services' port.
+                      maxLength: 15
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    port:
+                      description: Port is the same on the pods and on the Services.
+                        9090 and 9091 are taken.
+                      format: int32
+                      maximum: 65535
+                      minimum: 1024
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: 9090 is the daemons' port for metrics, and 9091 their
+                          port for each other
+                        rule: self != 9090 && self != 9091
+                    tls:
+                      description: TLS encrypts the listener's connections.
+                      type: boolean
+                  required:
+                  - name
+                  - port
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 8
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: each listener needs a port of its own
+                  rule: self.all(a, self.exists_one(b, a.port == b.port))
+              networkPolicy:
+                description: NetworkPolicy describes who may reach the daemons.
+                properties:
+                  enabled:
+                    description: Enabled defaults to true. False removes the policy.
+                    type: boolean
+                  from:
+                    description: |-
+                      From lists who, besides this namespace, may reach the listeners that lack TLS or a login. Each item means what
+                      it does in a NetworkPolicy.
+                    items:
+                      description: NetworkPeer is some pods or some addresses.
+                      properties:
+                        ipBlock:
+                          description: IPBlock picks addresses.
+                          properties:
+                            cidr:
+                              description: CIDR is the range, such as 10.8.0.0/16.
+                              type: string
+                            except:
+                              description: Except are ranges within it to leave out.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - cidr
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        namespaceSelector:
+                          description: NamespaceSelector picks namespaces. Each has
+                            its name in the label kubernetes.io/metadata.name.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                          x-kubernetes-preserve-unknown-fields: true
+                        podSelector:
+                          description: PodSelector picks pods within those namespaces.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: give either ipBlock, or namespaceSelector and podSelector,
+                          or one of these two
+                        rule: has(self.ipBlock) != (has(self.namespaceSelector) ||
+                          has(self.podSelector))
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               offsets:
                 description: Offsets describes the Topic that the operator makes for
                   committed offsets.
@@ -1567,6 +1750,20 @@ spec:
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              tls:
+                description: TLS says where the certificate of the TLS listeners comes
+                  from.
+                properties:
+                  secretName:
+                    description: |-
+                      SecretName is a Secret with tls.crt, tls.key and, unless clients trust the issuer already, ca.crt. The
+                      certificate must name CLUSTER-bootstrap.NAMESPACE.svc and `*.CLUSTER-daemons.NAMESPACE.svc`. Unset, the operator
+                      makes and renews a CA and a certificate.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object

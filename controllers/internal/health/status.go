@@ -58,6 +58,8 @@ type Surroundings struct {
 	VolumeSize resource.Quantity
 	// MissingService names a Service that clients need and that the cluster lacks.
 	MissingService string
+	// Listeners are the cluster's, or nil before it has any.
+	Listeners []v1alpha1.Listener
 	// Offsets is the cluster's offsets Topic, or nil.
 	Offsets *v1alpha1.Topic
 	// LargeCluster is set if the cluster is.
@@ -72,7 +74,7 @@ func Status(seen *observed.Topic, found Findings, around Surroundings) v1alpha1.
 	partitions := surveyPartitions(seen)
 	status := v1alpha1.TopicStatus{
 		ObservedGeneration:  topic.Generation,
-		Bootstrap:           specs.Bootstrap(topic.Namespace, topic.ClusterName()),
+		Bootstrap:           specs.FirstBootstrap(topic.Namespace, topic.ClusterName(), around.Listeners),
 		TopicName:           topic.KafkaName(),
 		Partitions:          int32(len(seen.Partitions)),
 		AvailablePartitions: int32(partitions.available),
@@ -98,7 +100,7 @@ func Status(seen *observed.Topic, found Findings, around Surroundings) v1alpha1.
 	}
 	stalled := cmp.Or(found.Stalled, partitions.needsPerson(), configRejected(seen),
 		c.Overdue(v1alpha1.ConditionPodsFailing, failing), c.Overdue(v1alpha1.ConditionStorageFault, storage))
-	notReady := cmp.Or(stalled, found.Waiting, unavailable, found.Unplaced, unapplied(seen))
+	notReady := cmp.Or(stalled, found.Waiting, unavailable, found.Unplaced, unapplied(seen, around.Listeners))
 	working := cmp.Or(found.Waiting, failing, found.Rolling, found.Resizing, found.Scaling, notReady, storage, starting(seen, &status), behind)
 	var paused Note
 	if found.Paused {
@@ -147,15 +149,23 @@ func whyUnavailable(seen *observed.Topic, status *v1alpha1.TopicStatus, partitio
 }
 
 // unapplied names a daemon that runs with an earlier spec.
-func unapplied(seen *observed.Topic) Note {
+func unapplied(seen *observed.Topic, listeners []v1alpha1.Listener) Note {
 	for _, ordinal := range observed.Keys(seen.Daemons) {
 		daemon := seen.Daemons[ordinal]
 		told := slices.ContainsFunc(daemon.Spec.Topics, func(t v1alpha1.DaemonTopic) bool { return t.Generation == seen.Object.Generation })
 		if ordinal < seen.Size() && seen.Serving(ordinal) && (!told || daemon.Status.ObservedGeneration != daemon.Generation) {
 			return Notef("Applying", "Waiting for %s to apply the spec", daemon.Name)
 		}
+		if ordinal < seen.Size() && seen.Serving(ordinal) && ServesOtherListeners(daemon, listeners) {
+			return Notef("Applying", "Waiting for %s to change its listeners", daemon.Name)
+		}
 	}
 	return Note{}
+}
+
+// ServesOtherListeners is false for a daemon that has none open: its pod is not ready, which says enough.
+func ServesOtherListeners(daemon *v1alpha1.Daemon, listeners []v1alpha1.Listener) bool {
+	return daemon.Live() && len(daemon.Status.Listeners) > 0 && !slices.Equal(daemon.Status.Listeners, listeners)
 }
 
 func starting(seen *observed.Topic, status *v1alpha1.TopicStatus) Note {

@@ -23,31 +23,50 @@ func ClusterLabels(cluster string) map[string]string {
 	return map[string]string{v1alpha1.ClusterLabel: cluster}
 }
 
-// Bootstrap is the address that clients start from.
-func Bootstrap(namespace, cluster string) string {
-	return fmt.Sprintf("%s.%s.svc:%d", v1alpha1.BootstrapServiceName(cluster), namespace, v1alpha1.KafkaPort)
+// Bootstrap is the address that a listener's clients start from.
+func Bootstrap(namespace, cluster string, port int32) string {
+	return fmt.Sprintf("%s:%d", serviceHost(v1alpha1.BootstrapServiceName(cluster), namespace), port)
 }
 
+// FirstBootstrap is the address in a status. It is empty until the cluster has listeners.
+func FirstBootstrap(namespace, cluster string, listeners []v1alpha1.Listener) string {
+	if len(listeners) == 0 {
+		return ""
+	}
+	return Bootstrap(namespace, cluster, listeners[0].Port)
+}
+
+func serviceHost(service, namespace string) string { return service + "." + namespace + ".svc" }
+
 // BootstrapService leads to any ready daemon of the cluster.
-func BootstrapService(service *corev1.Service, cluster string) {
+func BootstrapService(service *corev1.Service, cluster string, listeners []v1alpha1.Listener) {
 	service.Spec.Type = corev1.ServiceTypeClusterIP
 	service.Spec.PublishNotReadyAddresses = false
 	service.Spec.Selector = ClusterLabels(cluster)
-	service.Spec.Ports = []corev1.ServicePort{servicePort("kafka", v1alpha1.KafkaPort)}
+	service.Spec.Ports = listenerPorts(listeners)
 }
 
 // DaemonsService gives each daemon its DNS name, ready or not: one may lead before all its replicas have caught up.
 // It is one for the whole cluster, so that one wildcard in a certificate covers every daemon.
-func DaemonsService(service *corev1.Service, cluster string) {
+func DaemonsService(service *corev1.Service, cluster string, listeners []v1alpha1.Listener) {
 	service.Spec.ClusterIP = corev1.ClusterIPNone
 	service.Spec.PublishNotReadyAddresses = true
 	service.Spec.Selector = ClusterLabels(cluster)
-	service.Spec.Ports = []corev1.ServicePort{servicePort("kafka", v1alpha1.KafkaPort), servicePort("peer", v1alpha1.PeerPort)}
+	// This name is too long for a listener to have.
+	service.Spec.Ports = append(listenerPorts(listeners), servicePort("daemon-to-daemon", v1alpha1.PeerPort))
 }
 
-// servicePort declares plain TCP, so that a service mesh does not wait to sniff a protocol.
+func listenerPorts(listeners []v1alpha1.Listener) (ports []corev1.ServicePort) {
+	for _, listener := range listeners {
+		ports = append(ports, servicePort(listener.Name, listener.Port))
+	}
+	return ports
+}
+
+// servicePort declares plain TCP, so that a service mesh does not wait to sniff a protocol. Its target is a number,
+// because listeners change while pods run.
 func servicePort(name string, port int32) corev1.ServicePort {
-	return corev1.ServicePort{Name: name, Port: port, TargetPort: intstr.FromString(name), Protocol: corev1.ProtocolTCP, AppProtocol: new("tcp")}
+	return corev1.ServicePort{Name: name, Port: port, TargetPort: intstr.FromInt32(port), Protocol: corev1.ProtocolTCP, AppProtocol: new("tcp")}
 }
 
 // OffsetsTopicSpec describes the Topic for a cluster's committed offsets. Its segments are small, because a new

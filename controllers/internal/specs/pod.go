@@ -99,8 +99,8 @@ func daemonContainer(topic *v1alpha1.Topic, pod v1alpha1.PodSpec) corev1.Contain
 			fieldEnv("POD_IP", "status.podIP"),
 			{Name: "MEMORY_LIMIT", ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory"}}},
 		},
+		// The listeners are not among these, since they change with no restart.
 		Ports: []corev1.ContainerPort{
-			{Name: "kafka", ContainerPort: v1alpha1.KafkaPort},
 			{Name: "peer", ContainerPort: v1alpha1.PeerPort},
 			{Name: "metrics", ContainerPort: v1alpha1.MetricsPort},
 		},

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/cordwood-io/cordwood/api/v1alpha1"
+	"github.com/cordwood-io/cordwood/internal/secrets"
 )
 
 // Labels are on every object of a Topic, and are all that selects its pods. Nothing is copied from the Topic's own
@@ -54,7 +55,9 @@ func ClaimAnnotations() map[string]string {
 }
 
 // claimTemplateName is what the StatefulSet puts before a pod's name to get v1alpha1.ClaimName.
-func claimTemplateName(volume int) string { return strings.TrimSuffix(v1alpha1.ClaimName("", volume), "-") }
+func claimTemplateName(volume int) string {
+	return strings.TrimSuffix(v1alpha1.ClaimName("", volume), "-")
+}
 
 // StatefulSetSpec leaves every decision to the operator: pods start together, are replaced only when deleted, and
 // never take their claims with them.
@@ -91,7 +94,8 @@ func SameFixedFields(a, b appsv1.StatefulSetSpec) bool {
 		equality.Semantic.DeepEqual(a.Selector, b.Selector) && slices.EqualFunc(a.VolumeClaimTemplates, b.VolumeClaimTemplates, sameClaim)
 }
 
-// Role lets a Topic's daemons read the namespace's Partitions and Daemons, and write the status of their own.
+// Role lets a Topic's daemons read the namespace's Partitions and Daemons and their cluster's access Secret, and
+// write the status of their own objects.
 func Role(role *rbacv1.Role, topic *v1alpha1.Topic, partitions int32, daemons int) {
 	var partitionNames, daemonNames []string
 	for index := range partitions {
@@ -105,6 +109,10 @@ func Role(role *rbacv1.Role, topic *v1alpha1.Topic, partitions int32, daemons in
 		{APIGroups: group, Resources: []string{"partitions", "daemons"}, Verbs: []string{"get", "list", "watch"}},
 		{APIGroups: group, Resources: []string{"partitions/status"}, Verbs: write, ResourceNames: partitionNames},
 		{APIGroups: group, Resources: []string{"daemons/status"}, Verbs: write, ResourceNames: daemonNames},
+		{
+			APIGroups: []string{corev1.GroupName}, Resources: []string{"secrets"}, Verbs: []string{"list", "watch"},
+			ResourceNames: []string{secrets.AccessName(topic.ClusterName())},
+		},
 	}
 }
 

@@ -56,9 +56,11 @@ const (
 // The kinds that the plugin uses.
 var (
 	Topics     = Kind[v1alpha1.Topic]{cordwoodRoot, "topics"}
+	Users      = Kind[v1alpha1.TopicUser]{cordwoodRoot, "topicusers"}
 	Partitions = Kind[v1alpha1.Partition]{cordwoodRoot, "partitions"}
 	Daemons    = Kind[v1alpha1.Daemon]{cordwoodRoot, "daemons"}
 	Pods       = Kind[corev1.Pod]{coreRoot, "pods"}
+	Secrets    = Kind[corev1.Secret]{coreRoot, "secrets"}
 	Claims     = Kind[corev1.PersistentVolumeClaim]{coreRoot, "persistentvolumeclaims"}
 )
 

@@ -61,7 +61,7 @@ func (w *World) addDaemon(ordinal int32) {
 			Cluster: v1alpha1.DefaultCluster, BrokerID: ordinal, Host: name + ".shop.svc", Node: fmt.Sprint("node-", ordinal),
 			Topics: []v1alpha1.DaemonTopic{{Resource: topic, Name: topic, ID: w.Topic.Status.TopicID}},
 		},
-		Status: v1alpha1.DaemonStatus{PodUID: "pod-" + name, Volumes: []v1alpha1.VolumeStatus{{
+		Status: v1alpha1.DaemonStatus{PodUID: "pod-" + name, Listeners: v1alpha1.DefaultListeners(), Volumes: []v1alpha1.VolumeStatus{{
 			Path: VolumePath, DirectoryID: "dir-" + name, State: v1alpha1.VolumeOnline,
 			Holds: []v1alpha1.HeldTopic{{Name: topic, ID: w.Topic.Status.TopicID}},
 		}}},

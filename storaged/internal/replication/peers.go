@@ -2,6 +2,7 @@ package replication
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
@@ -90,7 +91,7 @@ func (m *Manager) acceptPeers() {
 				err = fmt.Errorf("%q is not one to dial %q", name, m.opts.Self)
 			}
 			if err == nil {
-				m.link(name).offer(&connection{conn, raw})
+				m.link(name).offer(&connection{conn, raw, m.opts.PeerTLS})
 			} else if now, last := int64(m.now()), warned.Load(); now-last >= int64(warnInterval) && warned.CompareAndSwap(last, now) {
 				m.opts.Logger.Warn("refused a connection to the peer port", "from", raw.RemoteAddr(), "error", err)
 			}
@@ -152,17 +153,24 @@ func (l *link) dial(ctx context.Context, address string) (*connection, error) {
 		hangUp(raw)
 		return nil, fmt.Errorf("the address now belongs to %q", name)
 	}
-	return &connection{conn, raw}, nil
+	return &connection{conn, raw, l.manager.opts.PeerTLS}, nil
 }
 
 // connection is an authenticated stream, and the socket under it.
 type connection struct {
 	net.Conn
-	raw net.Conn
+	raw     net.Conn
+	peerTLS func() *tls.Config
 }
 
-// Read gives up on a peer that has sent not even a heartbeat for too long.
+var errPlaintext = errors.New("the connection is plaintext, and TLS has become required")
+
+// Read gives up on a peer that has sent not even a heartbeat for too long. Heartbeats also bring a
+// plaintext connection here soon after TLS becomes required.
 func (c *connection) Read(p []byte) (int, error) {
+	if c.Conn == c.raw && c.peerTLS() != nil {
+		return 0, errPlaintext
+	}
 	if err := c.SetReadDeadline(time.Now().Add(isr.SilenceLimit)); err != nil {
 		return 0, err
 	}

@@ -14,6 +14,7 @@ rules:
   resources:
   - topics
   - topicclusters
+  - topicusers
   - partitions
   - daemons
   verbs:

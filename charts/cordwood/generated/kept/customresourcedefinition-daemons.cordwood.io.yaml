@@ -177,6 +177,43 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              listeners:
+                description: Listeners are those on which the daemon serves clients.
+                items:
+                  description: Listener is a port on which every daemon of a cluster
+                    serves Kafka clients.
+                  properties:
+                    authentication:
+                      description: Authentication is SCRAM to let in only TopicUsers.
+                        Unset, whoever reaches the port has full access.
+                      enum:
+                      - SCRAM
+                      type: string
+                    name:
+                      description: Name is also the name of the Services' port.
+                      maxLength: 15
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    port:
+                      description: Port is the same on the pods and on the Services.
+                        9090 and 9091 are taken.
+                      format: int32
+                      maximum: 65535
+                      minimum: 1024
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: 9090 is the daemons' port for metrics, and 9091 their
+                          port for each other
+                        rule: self != 9090 && self != 9091
+                    tls:
+                      description: TLS encrypts the listener's connections.
+                      type: boolean
+                  required:
+                  - name
+                  - port
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: ObservedGeneration is the generation of this Daemon that
                   the daemon has applied.

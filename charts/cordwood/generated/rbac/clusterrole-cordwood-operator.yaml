@@ -94,6 +94,7 @@ rules:
   - cordwood.io
   resources:
   - topicclusters
+  - topicusers
   verbs:
   - get
   - list
@@ -103,12 +104,14 @@ rules:
   resources:
   - topicclusters/status
   - topics/status
+  - topicusers/status
   verbs:
   - patch
 - apiGroups:
   - cordwood.io
   resources:
   - topics/finalizers
+  - topicusers/finalizers
   verbs:
   - update
 - apiGroups:
@@ -118,6 +121,17 @@ rules:
   verbs:
   - create
   - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - policy
   resources:

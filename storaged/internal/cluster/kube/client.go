@@ -3,7 +3,10 @@ package kube
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 
@@ -11,15 +14,21 @@ import (
 	"github.com/cordwood-io/cordwood/internal/version"
 )
 
-// newClient returns a client for Cordwood's kinds alone. A generated clientset
-// would link all of Kubernetes' and double the daemon's memory.
-func newClient(base *rest.Config) (rest.Interface, error) {
+// newClient returns a client for one API group, and knows only Cordwood's kinds
+// and Secrets. A generated clientset would link all of Kubernetes' kinds and
+// double the daemon's memory.
+func newClient(base *rest.Config, group schema.GroupVersion) (rest.Interface, error) {
 	scheme := runtime.NewScheme()
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Secret{}, &corev1.SecretList{})
+	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
 	config := rest.CopyConfig(base)
-	config.GroupVersion, config.APIPath = &v1alpha1.GroupVersion, "/apis"
+	config.GroupVersion, config.APIPath = &group, "/apis"
+	if group == corev1.SchemeGroupVersion {
+		config.APIPath = "/api"
+	}
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.UserAgent = "cordwood-storaged/" + version.String()
 	config.QPS = -1 // a failover must not queue behind a throttle

@@ -11,7 +11,9 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -39,6 +41,9 @@ type Source struct {
 	view    cluster.LazyView
 	// stale wakes the reporter, and Connect before it.
 	stale chan struct{}
+	// access is nil only until Connect returns.
+	access        atomic.Pointer[Access]
+	accessChanged chan struct{}
 
 	stopWatching context.CancelFunc
 	watching     sync.WaitGroup
@@ -55,6 +60,8 @@ type Source struct {
 	topics map[string]ownTopic
 	// rejected holds the reason for each topic whose config is not usable.
 	rejected map[string]error
+	// listeners are those that are open.
+	listeners []v1alpha1.Listener
 }
 
 type ownTopic struct {
@@ -63,13 +70,18 @@ type ownTopic struct {
 	config   replication.Config
 }
 
-// Connect starts the watches and waits until they show this daemon's object.
+// Connect starts the watches and waits until they show this daemon's object, and
+// whom to let in.
 func Connect(ctx context.Context, options Options) (*Source, error) {
-	client, err := newClient(options.REST)
+	client, err := newClient(options.REST, v1alpha1.GroupVersion)
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{options: options, client: client, stale: make(chan struct{}, 1)}
+	core, err := newClient(options.REST, corev1.SchemeGroupVersion)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{options: options, client: client, stale: make(chan struct{}, 1), accessChanged: make(chan struct{}, 1)}
 	s.view.Build = s.buildView
 	s.daemons, s.partitions = newMirror(&s.mu, s.daemonChanged), newMirror(&s.mu, s.partitionChanged)
 
@@ -78,7 +90,8 @@ func Connect(ctx context.Context, options Options) (*Source, error) {
 	s.stopWatching = stop
 	s.watching.Go(func() { s.daemons.run(watchCtx, s.ofCluster("daemons"), &v1alpha1.Daemon{}) })
 	s.watching.Go(func() { s.partitions.run(watchCtx, s.ofCluster("partitions"), &v1alpha1.Partition{}) })
-	options.Logger.Info("waiting for this daemon's object", "daemon", options.Name)
+	s.watching.Go(func() { newMirror(&s.mu, s.secretChanged).run(watchCtx, s.accessSecret(core), &corev1.Secret{}) })
+	options.Logger.Info("waiting for this daemon's object and the cluster's access Secret", "daemon", options.Name)
 	for !s.connected() {
 		select {
 		case <-s.stale:
@@ -99,7 +112,7 @@ func (s *Source) ofCluster(resource string) cache.ListerWatcher {
 func (s *Source) connected() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.daemons.listed && s.partitions.listed && s.self != nil
+	return s.daemons.listed && s.partitions.listed && s.self != nil && s.Access() != nil
 }
 
 // Close stops the watches.

@@ -109,13 +109,14 @@ func (r *Reporter) Stopped(ctx context.Context) error {
 func (r *Reporter) observe() (*v1alpha1.Daemon, v1alpha1.DaemonStatus) {
 	s := r.source
 	s.mu.Lock()
-	object, rejected := s.self, s.rejected
+	object, rejected, listeners := s.self, s.rejected, s.listeners
 	s.mu.Unlock()
 	status := v1alpha1.DaemonStatus{
 		ObservedGeneration: object.Generation,
 		PodUID:             s.options.PodUID,
 		PodIP:              s.options.PodIP,
 		Version:            version.String(),
+		Listeners:          listeners,
 		Volumes:            volumesOf(r.dirs.Dirs(), r.dirs.Held()),
 		Faults:             faultsOf(rejected, s.replicas.Faults()),
 	}
@@ -133,6 +134,7 @@ func (r *Reporter) write(ctx context.Context, object *v1alpha1.Daemon, status v1
 		"status": map[string]any{
 			"observedGeneration": status.ObservedGeneration, "podUID": status.PodUID, "podIP": status.PodIP,
 			"version": status.Version, "stopped": status.Stopped, "volumes": status.Volumes, "faults": status.Faults,
+			"listeners": status.Listeners,
 		},
 	})
 	if err != nil {

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"container/list"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -37,9 +38,13 @@ type conn struct {
 	socket   net.Conn
 	// stream is the socket, or TLS over it.
 	stream net.Conn
-	in     *bufio.Reader
-	out    Output
-	unread unreadCounter
+	// ration is what TLS reads through.
+	ration rationed
+	// stranger is its place among the server's strangers, under the server's lock.
+	stranger *list.Element
+	in       *bufio.Reader
+	out      Output
+	unread   unreadCounter
 	// held is this connection's share of the server's budget.
 	held int
 	// readDeadline is what the socket was last given.
@@ -55,7 +60,8 @@ type conn struct {
 func newConn(server *Server, socket net.Conn, listener Listener) *conn {
 	c := &conn{server: server, listener: listener, socket: socket, stream: socket}
 	if listener.TLS != nil {
-		c.stream = tls.Server(socket, listener.TLS)
+		c.ration = rationed{Conn: socket, left: strangerBytes}
+		c.stream = tls.Server(&c.ration, listener.TLS)
 	}
 	c.out.conn = c
 	c.ctx, c.cancel = context.WithCancel(context.Background())
@@ -89,10 +95,12 @@ func (c *conn) serve() error {
 		c.unread.init(raw)
 	}
 	session := c.listener.Open(c.socket.RemoteAddr())
+	c.server.setStranger(c, session.Anonymous())
 	for anonymous := true; ; {
 		if anonymous && !session.Anonymous() {
-			anonymous = false
+			anonymous, c.ration.left = false, -1
 			loginDue.Stop()
+			c.server.setStranger(c, false)
 		}
 		err := c.serveRequest(session)
 		if err == nil && c.nextHasArrived(session.Gathering()) && !c.out.Full() {
@@ -116,6 +124,7 @@ func (c *conn) handshake() error {
 	if !ok {
 		return nil
 	}
+	c.server.setStranger(c, true)
 	if err := secure.HandshakeContext(c.server.stopping); err != nil {
 		return fmt.Errorf("TLS handshake: %w", err)
 	}

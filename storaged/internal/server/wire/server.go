@@ -7,6 +7,7 @@
 package wire
 
 import (
+	"container/list"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -45,6 +46,7 @@ type Listener struct {
 
 // Limits bounds what clients can cost.
 type Limits struct {
+	// Connections counts each with TLS twice.
 	Connections int
 	// RequestBytes is the largest request.
 	RequestBytes int
@@ -77,6 +79,10 @@ type Server struct {
 	mu        sync.Mutex
 	conns     map[*conn]struct{}
 	listeners map[net.Listener]struct{}
+	// load is the sum of the weights of conns.
+	load int
+	// strangers holds the *conn that have yet to log in, the oldest first.
+	strangers list.List
 }
 
 // NewServer returns a server with no listener yet.
@@ -94,11 +100,19 @@ func NewServer(limits Limits, logger *slog.Logger) *Server {
 }
 
 // Serve accepts connections until the socket is closed or the server shuts down.
+// Closing the socket also cuts the connections that came through it.
 func (s *Server) Serve(listener Listener) error {
 	if !s.whileOpen(func() { s.listeners[listener.Socket] = struct{}{} }) {
 		return listener.Socket.Close()
 	}
-	defer s.whileOpen(func() { delete(s.listeners, listener.Socket) })
+	defer s.whileOpen(func() {
+		delete(s.listeners, listener.Socket)
+		for c := range s.conns {
+			if c.listener.Socket == listener.Socket {
+				c.abort()
+			}
+		}
+	})
 	for {
 		socket, err := listener.Socket.Accept()
 		switch {
@@ -122,8 +136,9 @@ const acceptRetry = 50 * time.Millisecond
 func (s *Server) admit(c *conn) {
 	admitted := false
 	open := s.whileOpen(func() {
-		if admitted = len(s.conns) < s.limits.Connections; admitted {
+		if admitted = s.makeRoom(c); admitted {
 			s.conns[c] = struct{}{}
+			s.load += c.weight()
 			s.running.Go(func() { s.run(c) })
 		}
 	})
@@ -141,7 +156,7 @@ func (s *Server) run(c *conn) {
 	err := c.serve()
 	c.abort()
 	s.mu.Lock()
-	delete(s.conns, c)
+	s.forget(c)
 	s.mu.Unlock()
 	if !isHangUp(err) {
 		s.refusal.warn("closed a connection", "client", c.socket.RemoteAddr(), "error", err)
