@@ -21,7 +21,7 @@ import (
 // +kubebuilder:rbac:groups=cordwood.io,resources=topicclusters,verbs=get;list;watch
 // +kubebuilder:rbac:groups=cordwood.io,resources=topicclusters/status,verbs=patch
 // +kubebuilder:rbac:groups=cordwood.io,resources=topics,verbs=create;patch;delete
-// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=services,verbs=get;list;watch;create;patch;delete
 
 // clusterReconciler makes what the Topics of one cluster share. A request names the cluster, which need not have a

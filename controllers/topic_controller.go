@@ -22,20 +22,22 @@ import (
 // staleRetry is a backstop: the change that the cache lacked starts a pass of its own when it arrives.
 const staleRetry = time.Second
 
+// Where OwnerReferencesPermissionEnforcement is on, adopting a restored object takes the right to delete it.
+//
 // +kubebuilder:rbac:groups=cordwood.io,resources=topics,verbs=get;list;watch
 // +kubebuilder:rbac:groups=cordwood.io,resources=topics/status,verbs=patch
 // +kubebuilder:rbac:groups=cordwood.io,resources=topics/finalizers,verbs=update
-// +kubebuilder:rbac:groups=cordwood.io,resources=partitions,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups=cordwood.io,resources=partitions,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=cordwood.io,resources=daemons,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=cordwood.io,resources=partitions/status;daemons/status,verbs=get;patch
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;list;watch;create;patch;delete
-// +kubebuilder:rbac:groups="",resources=serviceaccounts,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups="",resources=serviceaccounts,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=pods,verbs=get;list;watch;delete
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=get
 // +kubebuilder:rbac:groups="",resources=events,verbs=list;watch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
-// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch;delete
 
 // topicReconciler gives each Topic its objects. All that it must remember is in them, so it can be killed at any step;

@@ -126,5 +126,5 @@ func (p *pass) nextLook() time.Duration {
 		return 0
 	}
 	age := health.NewConditions(conditions, 0, p.now()).Age(v1alpha1.ConditionReconciling)
-	return min(max(age/4, 2*time.Second), maxRetry)
+	return min(max(age/8, time.Second), maxRetry)
 }

@@ -45,7 +45,9 @@ func decodeObject(data []byte, kind *metav1.TypeMeta, meta *metav1.ObjectMeta, s
 	}
 	if envelope.Spec != nil {
 		unknown, err := strictjson.UnmarshalStrict(envelope.Spec, spec, strictjson.DisallowUnknownFields)
-		if err != nil {
+		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			problems = append(problems, strings.TrimSuffix("spec."+mistyped.Field, ".")+": cannot be this "+mistyped.Value+"; see docs/api.md for its type")
+		} else if err != nil {
 			problems = append(problems, "spec: "+err.Error())
 		}
 		for _, path := range fieldPaths(unknown) {

@@ -81,11 +81,12 @@ func oneLine(text string) string { return strings.Join(strings.Fields(text), " "
 
 func configReference() []byte {
 	page := bytes.NewBufferString(generatedPageHeader + "# Config reference\n\n" +
-		"These are the topic configs of Kafka 4.4. [Topic configs](config.md) says how to write their values.\n\n" +
-		"| Key | Default | Takes | Meaning |\n|---|---|---|---|\n")
+		"These are the topic configs of Kafka 4.4. [Topic configs](config.md) says how to write their values.\n" +
+		"The broker key sets the default of a [standalone daemon](standalone.md).\n\n" +
+		"| Key | Default | Takes | Meaning | Broker key |\n|---|---|---|---|---|\n")
 	unsupported := func(key v1alpha1.ConfigKey) bool { return key.Unsupported != "" }
 	for _, key := range slices.DeleteFunc(v1alpha1.ConfigKeys(), unsupported) {
-		fmt.Fprintf(page, "| `%s` | %s | %s | %s |\n", key.Name, defaultOf(key), accepts(key), key.Doc)
+		fmt.Fprintf(page, "| `%s` | %s | %s | %s | %s |\n", key.Name, defaultOf(key), accepts(key), key.Doc, key.BrokerKey)
 	}
 	page.WriteString("\n## Accepted only at their defaults\n\n| Key | Default | Why |\n|---|---|---|\n")
 	for _, key := range v1alpha1.ConfigKeys() {

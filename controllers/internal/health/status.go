@@ -23,6 +23,10 @@ import (
 // autoscaler needs minutes to add a node.
 const Patience = 5 * time.Minute
 
+// routingDelay covers the second for which kube-proxy gathers changes, the second that a pod's times are rounded
+// down by, and the way between them. Until then a connection to the Service is refused.
+const routingDelay = 3 * time.Second
+
 // maxMessage keeps a status small whatever a driver or an admission webhook says.
 const maxMessage = 1000
 
@@ -144,8 +148,21 @@ func whyUnavailable(seen *observed.Topic, status *v1alpha1.TopicStatus, partitio
 		return Notef("Starting", "Waiting for a pod to be ready")
 	case around.MissingService != "":
 		return Notef("NoService", "Service %s is missing, or is not Cordwood's", around.MissingService)
+	case !routed(seen, around.Now):
+		return Notef("Starting", "Waiting for the bootstrap Service to lead to the new pod")
 	}
 	return Note{}
+}
+
+// routed reports whether some pod has been ready for long enough to get a Service's traffic. A node's clock that is
+// far ahead delays nothing.
+func routed(seen *observed.Topic, now time.Time) bool {
+	for ordinal, pod := range seen.Pods {
+		if seen.Ready(ordinal) && now.Sub(observed.PodCondition(pod, corev1.PodReady).LastTransitionTime.Time).Abs() >= routingDelay {
+			return true
+		}
+	}
+	return false
 }
 
 // unapplied names a daemon that runs with an earlier spec.

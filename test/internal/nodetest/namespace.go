@@ -56,6 +56,12 @@ func New(t testing.TB) *Namespace {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return On(t, c)
+}
+
+// On is New for any API server. KUBECONFIG must lead to the same one.
+func On(t testing.TB, c client.Client) *Namespace {
+	t.Helper()
 	prefix := notInName.ReplaceAllString(strings.ToLower(t.Name()), "-")
 	object := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		GenerateName: prefix[:min(len(prefix), 30)] + "-",

@@ -44,6 +44,17 @@ func (ns *Namespace) VolumeDir(claimName string) string {
 	return filepath.Join(stateDir(ns.t), "init/root", volume.Spec.Local.Path)
 }
 
+// LogFiles returns the .log files of a daemon's copy of a partition, which must be on its first volume.
+func (ns *Namespace) LogFiles(p *v1alpha1.Partition, daemon string) []string {
+	ns.t.Helper()
+	dir := filepath.Join(ns.VolumeDir(v1alpha1.ClaimName(daemon, 0)), fmt.Sprintf("%s-%d", p.Spec.TopicName, p.Spec.Index))
+	files, err := filepath.Glob(filepath.Join(dir, "*.log"))
+	if err != nil || len(files) == 0 {
+		ns.t.Fatalf("%s has no .log file (%v)", dir, err)
+	}
+	return files
+}
+
 // PID waits until the pod's first container runs, and returns its main process's id on this machine.
 func (ns *Namespace) PID(podName string) int {
 	ns.t.Helper()

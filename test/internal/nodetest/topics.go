@@ -15,7 +15,7 @@ import (
 
 // TopicManifest returns a Topic whose spec is given in YAML's flow style: "{partitions: 3}".
 func TopicManifest(name, spec string) string {
-	return fmt.Sprintf("---\napiVersion: %s\nkind: Topic\nmetadata: {name: %q}\nspec: %s\n", v1alpha1.GroupVersion, name, spec)
+	return Manifest("Topic", name, spec)
 }
 
 // ApplyTopic applies TopicManifest(name, spec). It does not wait.

@@ -21,6 +21,8 @@ rules:
   - ""
   resources:
   - persistentvolumeclaims
+  - secrets
+  - serviceaccounts
   - services
   verbs:
   - create
@@ -39,17 +41,6 @@ rules:
   - list
   - watch
 - apiGroups:
-  - ""
-  resources:
-  - secrets
-  - serviceaccounts
-  verbs:
-  - create
-  - get
-  - list
-  - patch
-  - watch
-- apiGroups:
   - apps
   resources:
   - statefulsets
@@ -64,6 +55,7 @@ rules:
   - cordwood.io
   resources:
   - daemons
+  - partitions
   - topics
   verbs:
   - create
@@ -80,16 +72,6 @@ rules:
   verbs:
   - get
   - patch
-- apiGroups:
-  - cordwood.io
-  resources:
-  - partitions
-  verbs:
-  - create
-  - get
-  - list
-  - patch
-  - watch
 - apiGroups:
   - cordwood.io
   resources:
@@ -150,6 +132,7 @@ rules:
   - roles
   verbs:
   - create
+  - delete
   - get
   - list
   - patch
