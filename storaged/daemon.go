@@ -15,6 +15,7 @@ import (
 	"github.com/cordwood-io/cordwood/storaged/internal/group"
 	"github.com/cordwood-io/cordwood/storaged/internal/logdirs"
 	"github.com/cordwood-io/cordwood/storaged/internal/metrics"
+	"github.com/cordwood-io/cordwood/storaged/internal/partlog"
 	"github.com/cordwood-io/cordwood/storaged/internal/replication"
 	"github.com/cordwood-io/cordwood/storaged/internal/server"
 )
@@ -49,9 +50,12 @@ type daemon struct {
 
 // openDirs locks the log directories. An empty clusterID takes theirs.
 func (d *daemon) openDirs(clusterID string) (err error) {
+	if err := batch.SetDecompressionLimit(d.settings.DecompressedBytes); err != nil {
+		return err
+	}
 	d.dirs, err = logdirs.Open(logdirs.Options{
 		Paths: d.settings.LogDirs, ClusterID: clusterID, NodeID: d.settings.NodeID, Logger: d.logger,
-		ProducerIDExpiration: d.settings.ProducerIDExpiration,
+		ProducerIDExpiration: d.settings.ProducerIDExpiration, Producers: &partlog.ProducerPool{MaxBytes: int64(d.settings.ProducerBytes)},
 		OnChange: func() {
 			if tell := d.onDiskChange.Load(); tell != nil {
 				(*tell)()
@@ -67,7 +71,6 @@ func (d *daemon) openDirs(clusterID string) (err error) {
 // assemble builds the layers above the log directories. peering says how this
 // daemon meets its peers.
 func (d *daemon) assemble(source source, peering replication.Options) {
-	batch.SetDecompressionLimit(d.settings.DecompressedBytes)
 	topic := func(name string) (kafkaid.ID, int32, bool) {
 		if t := source.View().Topic(name); t != nil {
 			return t.ID, int32(len(t.Partitions)), true

@@ -45,8 +45,8 @@ type Topic struct {
 // arrive after the operator has made that Topic.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.daemons) || self.daemons >= self.replicas",fieldPath=".daemons",message="must be at least spec.replicas: a daemon holds one replica of a partition"
-// +kubebuilder:validation:XValidation:rule="(has(self.storage) && has(self.storage.storageClassName) ? self.storage.storageClassName : '?') == (has(oldSelf.storage) && has(oldSelf.storage.storageClassName) ? oldSelf.storage.storageClassName : '?') || self.?topicName.orValue(”) == '__consumer_offsets'",fieldPath=".storage.storageClassName",message="is immutable: a volume cannot change its class"
-// +kubebuilder:validation:XValidation:rule="self.?storage.?volumes.orValue(1) == oldSelf.?storage.?volumes.orValue(1) || self.?topicName.orValue(”) == '__consumer_offsets'",fieldPath=".storage.volumes",message="is immutable: raise spec.storage.size or spec.daemons for more room"
+// +kubebuilder:validation:XValidation:rule="(has(self.storage) && has(self.storage.storageClassName) ? self.storage.storageClassName : '?') == (has(oldSelf.storage) && has(oldSelf.storage.storageClassName) ? oldSelf.storage.storageClassName : '?') || self.?topicName.orValue('?') == '__consumer_offsets'",fieldPath=".storage.storageClassName",message="is immutable: a volume cannot change its class"
+// +kubebuilder:validation:XValidation:rule="self.?storage.?volumes.orValue(1) == oldSelf.?storage.?volumes.orValue(1) || self.?topicName.orValue('?') == '__consumer_offsets'",fieldPath=".storage.volumes",message="is immutable: raise spec.storage.size or spec.daemons for more room"
 type TopicSpec struct {
 	// TopicName is the name that Kafka clients use. It defaults to metadata.name and is immutable.
 	// +kubebuilder:validation:MinLength=1

@@ -26,9 +26,9 @@ type Settings struct {
 	ProducerIDExpiration                 time.Duration
 	Groups                               group.Config
 
-	MaxConnections, MaxRequestBytes, InFlightBytes int
-	FetchMaxBytes, DecompressedBytes               int
-	MaxIdle                                        time.Duration
+	MaxConnections, MaxRequestBytes, InFlightBytes  int
+	FetchMaxBytes, DecompressedBytes, ProducerBytes int
+	MaxIdle                                         time.Duration
 
 	// topicDefaults holds the topic configs that were given a default, by topic key.
 	topicDefaults map[string]string
@@ -55,6 +55,7 @@ func NewSettings(memoryBytes, sockets int) *Settings {
 		InFlightBytes:        memoryBytes / 4,
 		FetchMaxBytes:        55 << 20,
 		DecompressedBytes:    memoryBytes / 8,
+		ProducerBytes:        memoryBytes / 16,
 		MaxIdle:              10 * time.Minute,
 		topicDefaults:        map[string]string{},
 		given:                map[string]bool{},

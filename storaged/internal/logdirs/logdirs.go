@@ -37,9 +37,9 @@ type Options struct {
 	// changes. It must not block.
 	OnChange func()
 
-	// ProducerIDExpiration and MaxProducerIDs go to each log.
+	// ProducerIDExpiration and Producers go to each log.
 	ProducerIDExpiration time.Duration
-	MaxProducerIDs       int
+	Producers            *partlog.ProducerPool
 	// CleanerMapBytes bounds the key map of a compaction. Zero means the log's default.
 	CleanerMapBytes int
 }

@@ -265,6 +265,30 @@ func TestProducersAreBoundedAndExpire(t *testing.T) {
 	send(1, 9, nil)
 }
 
+func TestLogsShareOneBoundOnProducers(t *testing.T) {
+	pool := &ProducerPool{MaxBytes: 100 * producerBytes}
+	open := func() *rig {
+		r := newRig(t, 1)
+		r.options.Producers = pool
+		must(t, r.boot(false))
+		return r
+	}
+	admitted := func(r *rig, from int64) (count int64) {
+		for ; count < 1000; count++ {
+			if _, err := r.AppendAsLeader(r.idempotent(from+count, 0, 0), 0); err != nil {
+				wantCode(t, err, kerr.ThrottlingQuotaExceeded)
+				break
+			}
+		}
+		return count
+	}
+	first, second := open(), open()
+	equal(t, "producers of the first log", admitted(first, 1), 100)
+	equal(t, "producers of the second", admitted(second, 1), producersOfRight)
+	first.stop()
+	equal(t, "further producers once the first has closed", admitted(second, 1000), 100-producersOfRight)
+}
+
 func TestBatchesThatArriveTogetherShareAWrite(t *testing.T) {
 	r := start(t, largeSegments)
 	r.fill(1)

@@ -61,6 +61,8 @@ type Options struct {
 	ProducerIDExpiration time.Duration
 	// MaxProducerIDs is how many producers are remembered. The default is 10,000.
 	MaxProducerIDs int
+	// Producers is shared by the logs of a daemon, and may be nil.
+	Producers *ProducerPool
 	// Now defaults to time.Now.
 	Now func() time.Time
 
@@ -249,6 +251,7 @@ func (l *Log) Close() error {
 		l.syncing.enter()
 		defer l.syncing.leave()
 		l.closed.Store(true)
+		l.producers.restore(nil, 0)
 		for _, s := range l.list() {
 			s.Retire()
 		}

@@ -26,6 +26,7 @@ func Open(opts Options) (*Log, error) {
 	l := newLog(opts)
 	if err := l.open(); err != nil {
 		l.background.Wait()
+		l.producers.restore(nil, 0)
 		for _, s := range l.segments {
 			s.Retire()
 		}
@@ -53,6 +54,7 @@ func newLog(opts Options) *Log {
 		l.opts.inBackground = l.background.Go
 	}
 	l.producers.limit = cmp.Or(max(opts.MaxProducerIDs, 0), defaultMaxProducerIDs)
+	l.producers.pool = cmp.Or(opts.Producers, new(ProducerPool))
 	l.syncing.ended.L = &l.syncing.mu
 	l.dir.FS, l.dir.Path, l.dir.Rebuilt = opts.FS, opts.Dir, l.indexesRebuilt
 	l.firstOpen.Store(never)

@@ -3,6 +3,7 @@ package partlog
 import (
 	"fmt"
 	"math"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -15,7 +16,21 @@ const (
 	// evictableAfter is how long a producer must be silent before a new one may take its place. It is
 	// the time for which Java's producer retries by default.
 	evictableAfter = 120_000
+	// producersOfRight is how many a log may remember however full the others are.
+	producersOfRight = 16
+	// producerBytes is the memory of one, with its place in the map.
+	producerBytes = 256
 )
+
+// ProducerPool bounds the producers that all logs of a daemon remember together. The zero value has no bound.
+type ProducerPool struct {
+	MaxBytes int64
+	count    atomic.Int64
+}
+
+func (pool *ProducerPool) full() bool {
+	return pool.MaxBytes > 0 && pool.count.Load()*producerBytes >= pool.MaxBytes
+}
 
 // sent is a batch that a producer wrote.
 type sent struct {
@@ -36,9 +51,14 @@ type producer struct {
 // producers is what the log remembers of idempotent producers, in the order in which they last wrote.
 type producers struct {
 	limit          int
+	pool           *ProducerPool
 	byID           map[int64]*producer
 	oldest, newest *producer
 	open           map[int64]int64 // the first offset of each producer's open transaction
+}
+
+func (ps *producers) full() bool {
+	return len(ps.byID) >= ps.limit || len(ps.byID) >= producersOfRight && ps.pool.full()
 }
 
 func nextSequence(last int32) int32 { return (last + 1) & math.MaxInt32 }
@@ -83,7 +103,7 @@ func (ps *producers) check(b batch.Batch, now int64) (code *kerr.Error, problem 
 	}
 	p, expected := ps.byID[b.ProducerID()], int32(0)
 	switch {
-	case p == nil && len(ps.byID) >= ps.limit && now-ps.oldest.seen < evictableAfter:
+	case p == nil && ps.full() && now-ps.oldest.seen < evictableAfter:
 		return kerr.ThrottlingQuotaExceeded, fmt.Sprintf("%d producers have written in the last %d seconds, which is the limit; reuse producers", len(ps.byID), evictableAfter/1000)
 	case p == nil:
 		return nil, ""
@@ -101,7 +121,7 @@ func (ps *producers) check(b batch.Batch, now int64) (code *kerr.Error, problem 
 // expectFirst is for a batch that could not be written. If it was a new producer's first, the next
 // must not be taken for a start somewhere else.
 func (ps *producers) expectFirst(b batch.Batch, now int64) {
-	if b.HasProducerID() && b.BaseSequence() == 0 && ps.byID[b.ProducerID()] == nil && len(ps.byID) < ps.limit {
+	if b.HasProducerID() && b.BaseSequence() == 0 && ps.byID[b.ProducerID()] == nil && !ps.full() {
 		ps.touch(b.ProducerID(), b.ProducerEpoch(), now)
 	}
 }
@@ -112,7 +132,7 @@ func (ps *producers) touch(id int64, epoch int16, seen int64) *producer {
 	if p != nil {
 		ps.unlink(p)
 	} else {
-		if len(ps.byID) >= ps.limit {
+		if ps.full() {
 			ps.forget(ps.oldest)
 		}
 		if ps.byID == nil {
@@ -120,6 +140,7 @@ func (ps *producers) touch(id int64, epoch int16, seen int64) *producer {
 		}
 		p = &producer{id: id, epoch: epoch, coordinatorEpoch: -1}
 		ps.byID[id] = p
+		ps.pool.count.Add(1)
 	}
 	if p.older, ps.newest = ps.newest, p; p.older != nil {
 		p.older.newer = p
@@ -151,6 +172,7 @@ func (ps *producers) unlink(p *producer) {
 func (ps *producers) forget(p *producer) {
 	ps.unlink(p)
 	delete(ps.byID, p.id)
+	ps.pool.count.Add(-1)
 }
 
 func (ps *producers) addData(b batch.Batch, seen int64) {
@@ -224,7 +246,8 @@ func (ps *producers) export() (entries []Producer) {
 
 // restore replaces the state with that of a snapshot.
 func (ps *producers) restore(entries []Producer, now int64) {
-	*ps = producers{limit: ps.limit}
+	ps.pool.count.Add(-int64(len(ps.byID)))
+	*ps = producers{limit: ps.limit, pool: ps.pool}
 	for _, e := range entries {
 		p := ps.touch(e.ID, e.Epoch, replayedAt(now))
 		p.coordinatorEpoch = e.CoordinatorEpoch

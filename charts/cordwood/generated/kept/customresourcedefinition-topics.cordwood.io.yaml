@@ -1846,13 +1846,13 @@ spec:
               message: 'is immutable: a volume cannot change its class'
               rule: '(has(self.storage) && has(self.storage.storageClassName) ? self.storage.storageClassName
                 : ''?'') == (has(oldSelf.storage) && has(oldSelf.storage.storageClassName)
-                ? oldSelf.storage.storageClassName : ''?'') || self.?topicName.orValue(”)
+                ? oldSelf.storage.storageClassName : ''?'') || self.?topicName.orValue(''?'')
                 == ''__consumer_offsets'''
             - fieldPath: .storage.volumes
               message: 'is immutable: raise spec.storage.size or spec.daemons for
                 more room'
               rule: self.?storage.?volumes.orValue(1) == oldSelf.?storage.?volumes.orValue(1)
-                || self.?topicName.orValue(”) == '__consumer_offsets'
+                || self.?topicName.orValue('?') == '__consumer_offsets'
           status:
             default:
               observedGeneration: -1
