@@ -120,6 +120,8 @@ func backUp(t *testing.T, ns *nodetest.Namespace, kinds string, flags ...string)
 		for _, field := range []string{"uid", "resourceVersion", "ownerReferences", "creationTimestamp", "generation"} {
 			unstructured.RemoveNestedField(item.Object, "metadata", field)
 		}
+		// A claim that still said that it is bound would be taken for a second one on its volume.
+		unstructured.RemoveNestedField(item.Object, "metadata", "annotations", "pv.kubernetes.io/bind-completed")
 		if address, _, _ := unstructured.NestedString(item.Object, "spec", "clusterIP"); address != "None" {
 			unstructured.RemoveNestedField(item.Object, "spec", "clusterIP")
 			unstructured.RemoveNestedField(item.Object, "spec", "clusterIPs")

@@ -68,7 +68,7 @@ func TestStatusCarriesWhyAPodCannotStart(t *testing.T) {
 	}
 }
 
-// No schema can see that two configs disagree with each other, so this one gets past kubectl apply.
+// The admission policy computes with doubles and cannot see this half of a byte, so it gets past kubectl apply.
 func TestBadConfigStallsOnlyItsTopicWhichKeepsTheLastGoodOne(t *testing.T) {
 	t.Parallel()
 	ns := nodetest.New(t)
@@ -76,8 +76,8 @@ func TestBadConfigStallsOnlyItsTopicWhichKeepsTheLastGoodOne(t *testing.T) {
 	orders := startTopic(ns, "orders", "{config: {retention.ms: -1}}")
 	orders.Produce(t, []string{"before"})
 
-	ns.PatchTopic("orders", "{config: {retention.ms: 1, min.compaction.lag.ms: 2h, max.compaction.lag.ms: 1h}}")
-	if stalled := ns.AwaitCondition("orders", v1alpha1.ConditionStalled); !strings.Contains(stalled.Message, "max.compaction.lag.ms") {
+	ns.PatchTopic("orders", "{config: {retention.ms: 1, retention.bytes: '10000000000000000.5'}}")
+	if stalled := ns.AwaitCondition("orders", v1alpha1.ConditionStalled); !strings.Contains(stalled.Message, "retention.bytes") {
 		t.Errorf("the Topic is stalled with %q, want it to name the config", stalled.Message)
 	}
 	ns.PatchTopic("payments", "{partitions: 2}")

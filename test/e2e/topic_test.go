@@ -95,7 +95,7 @@ func largeValues(kibibytes int) []string {
 func TestEditsApplyWithoutARestart(t *testing.T) {
 	t.Parallel()
 	ns := nodetest.New(t)
-	first := startTopic(ns, "orders", "{storage: {storageClassName: fixed, size: 128Mi}}")
+	first := startTopic(ns, "orders", "{config: {file.delete.delay.ms: 0}, storage: {storageClassName: fixed, size: 128Mi}}")
 	volume, pid := ns.VolumeDir(ordersClaim), ns.PID(ordersPod)
 	edit := func(spec string) {
 		t.Helper()

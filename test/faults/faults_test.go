@@ -17,7 +17,9 @@ import (
 
 	"github.com/cordwood-io/cordwood/api/v1alpha1"
 	"github.com/cordwood-io/cordwood/test/internal/await"
+	"github.com/cordwood-io/cordwood/test/internal/kafkatest"
 	"github.com/cordwood-io/cordwood/test/internal/nodetest"
+	"github.com/cordwood-io/cordwood/test/internal/workload"
 )
 
 var (
@@ -31,9 +33,10 @@ const partitions = 6
 // scene is what a fault works on: a healthy partition, its leader and one of its followers.
 type scene struct {
 	topic
-	load             *workload
+	load             *workload.Load
 	target           *v1alpha1.Partition
 	leader, follower string
+	bootstrap        string
 	// backup is the target as it was before the first fault.
 	backup *v1alpha1.Partition
 }
@@ -75,7 +78,7 @@ var longRuns = []fault{
 		s.restarting(func() {
 			thaw := s.Freeze(s.follower)
 			s.awaitWithout(s.follower)
-			s.load.awaitWrites()
+			s.load.AwaitWrites()
 			s.loseVolume(s.leader)
 			thaw()
 		}, s.leader)
@@ -91,10 +94,10 @@ func TestFaults(t *testing.T) {
 	orders, bootstrap := newTopic(t, partitions)
 	backups := orders.awaitHealthy()
 	orders.offsets().awaitHealthy()
-	load := newWorkload(t, bootstrap, orders.name, partitions)
-	load.start(*rate)
-	load.awaitWrites()
-	load.awaitCommits()
+	load := workload.New(t, bootstrap, orders.name, partitions)
+	load.Start(*rate)
+	load.AwaitWrites()
+	load.AwaitCommits()
 
 	start, count := time.Now(), 0
 	for all := slices.Concat(everyRun, longRuns); !t.Failed() && (count < len(everyRun) || time.Since(start) < *duration); count++ {
@@ -103,30 +106,28 @@ func TestFaults(t *testing.T) {
 			f = all[count]
 		}
 		i := random.IntN(partitions)
-		s := scene{topic: orders, load: load, target: &orders.awaitHealthy()[i], backup: &backups[i]}
+		s := scene{topic: orders, load: load, bootstrap: bootstrap, target: &orders.awaitHealthy()[i], backup: &backups[i]}
 		s.leader = s.target.CurrentLeader()
 		s.follower = slices.DeleteFunc(s.target.CaughtUp(), func(name string) bool { return name == s.leader })[random.IntN(2)]
 		began := time.Now()
 		t.Logf("%s (%s, led by %s)", f.name, s.target.Name, s.leader)
 		f.run(s)
 		orders.awaitHealthy()
-		load.awaitWrites()
-		load.awaitCommits()
-		t.Logf("    healed after %v; the slowest write took %v", time.Since(began).Round(100*time.Millisecond), load.takeLongestWait())
+		load.AwaitWrites()
+		load.AwaitCommits()
+		t.Logf("    healed after %v; the slowest write took %v", time.Since(began).Round(100*time.Millisecond), load.TakeLongestWait())
 	}
 
-	load.finish()
-	found, records := orders.verdict(load)
-	for kind, examples := range found {
-		t.Errorf("%s, %d times: %s", kind, len(examples), strings.Join(examples[:min(len(examples), 5)], "; "))
-	}
-	t.Logf("checked %d records after %d faults in %v", records, count, time.Since(start).Round(time.Second))
+	load.Finish()
+	orders.awaitHealthy()
+	load.ExpectClean(orders.Namespace)
+	t.Logf("%d faults in %v", count, time.Since(start).Round(time.Second))
 }
 
 // doWithout requires writes to resume while a daemon is out of reach.
 func (s scene) doWithout(daemon string, heal func()) {
 	s.awaitWithout(daemon)
-	s.load.awaitWrites()
+	s.load.AwaitWrites()
 	heal()
 }
 
@@ -139,15 +140,15 @@ func (s scene) moveWithoutDNS() {
 func (s scene) killWithoutOperator() {
 	start := nodetest.StopOperator(s.t)
 	s.restarting(func() { s.kill(s.leader) }, s.leader)
-	s.load.awaitWrites()
+	s.load.AwaitWrites()
 	start()
 }
 
 func (s scene) killCoordinator() {
-	admin := kadm.NewClient(s.load.client())
+	admin := kadm.NewClient(kafkatest.Client(s.t, s.bootstrap))
 	var daemon string
 	await.Until(s.t, "the coordinator", func() error {
-		coordinator := admin.FindGroupCoordinators(s.t.Context(), group)[group]
+		coordinator := admin.FindGroupCoordinators(s.t.Context(), workload.Group)[workload.Group]
 		daemon, _, _ = strings.Cut(coordinator.Host, ".")
 		return coordinator.Err
 	})
@@ -160,13 +161,13 @@ func (s scene) killAll() {
 
 // damageLog overwrites the end of a committed batch. The final comparison of replicas shows the repair.
 func (s scene) damageLog() {
-	files := s.logFiles(s.target, s.leader)
+	files := s.LogFiles(s.target, s.leader)
 	file, err := os.OpenFile(files[len(files)-1], os.O_WRONLY, 0)
 	s.must(err)
 	info, err := file.Stat()
 	s.must(err)
-	s.load.awaitWrites()
-	s.load.awaitCommits() // nobody reads those bytes again
+	s.load.AwaitWrites()
+	s.load.AwaitCommits() // nobody reads those bytes again
 	s.restarting(func() {
 		_, err = file.WriteAt([]byte("damage"), info.Size()-8)
 		s.must(err)
@@ -209,7 +210,7 @@ func (s scene) isolateFollower() {
 	if after.Status.LeaderEpoch != before.Status.LeaderEpoch {
 		s.t.Errorf("%s deposed a healthy leader: %+v", follower, after.Status)
 	}
-	s.load.awaitWrites()
+	s.load.AwaitWrites()
 	heal()
 }
 
@@ -218,8 +219,8 @@ func (s scene) stopAPIServer() {
 	s.must(err)
 	s.awaitPreferredLeaders() // a handover pauses writes until the API answers
 	start := nodetest.StopComponent(s.t, "apiserver")
-	s.load.awaitWrites()
-	s.load.awaitCommits()
+	s.load.AwaitWrites()
+	s.load.AwaitCommits()
 	s.must(process.Signal(syscall.SIGSTOP))
 	start()
 	s.doWithout(s.follower, func() { s.must(process.Signal(syscall.SIGCONT)) })
@@ -230,19 +231,12 @@ func (s scene) stopAPIServer() {
 func TestNoSafeLeader(t *testing.T) {
 	const safe, doomed = 20, 7
 	orders, bootstrap := newTopic(t, 1)
-	load := newWorkload(t, bootstrap, orders.name, 1)
-	producer := load.producer()
-	write := func(records int) {
-		for range records {
-			load.send(producer, 0, 0)
-		}
-		load.flush(producer)
-	}
-	write(safe)
+	load := workload.New(t, bootstrap, orders.name, 1)
+	load.Write(safe)
 	replicas := orders.partition(0).Spec.Replicas
 	heal := orders.Cut(replicas[2], nodetest.PodNetwork)
 	orders.awaitWithout(replicas[2])
-	write(doomed)
+	load.Write(doomed)
 	orders.loseVolume(replicas[0])
 	orders.loseVolume(replicas[1])
 	orders.awaitAll("no safe leader", func(p *v1alpha1.Partition) bool {
@@ -255,9 +249,10 @@ func TestNoSafeLeader(t *testing.T) {
 	})
 
 	orders.PatchTopic(orders.name, "{config: {unclean.leader.election.enable: true}}")
-	found, records := orders.verdict(load)
-	delete(found, unread) // there is no group
-	if records != safe || len(found[lost]) != doomed || len(found) != 1 {
+	orders.awaitHealthy()
+	found, records := load.Verdict(orders.Namespace)
+	delete(found, workload.Unread) // there is no group
+	if records != safe || len(found[workload.Lost]) != doomed || len(found) != 1 {
 		t.Errorf("want %d records and %d lost; got %d and %v", safe, doomed, records, found)
 	}
 }

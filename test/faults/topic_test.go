@@ -4,8 +4,6 @@ package faults
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -16,7 +14,6 @@ import (
 
 	"github.com/cordwood-io/cordwood/api/v1alpha1"
 	"github.com/cordwood-io/cordwood/test/internal/await"
-	"github.com/cordwood-io/cordwood/test/internal/kafkatest"
 	"github.com/cordwood-io/cordwood/test/internal/nodetest"
 )
 
@@ -158,39 +155,4 @@ func (tp topic) loseVolume(daemon string) {
 	tp.must(tp.Client.Delete(tp.t.Context(), claim))
 	tp.Kill(daemon)
 	tp.deletePod(daemon)
-}
-
-func (tp topic) logFiles(p *v1alpha1.Partition, daemon string) []string {
-	dir := filepath.Join(tp.VolumeDir(v1alpha1.ClaimName(daemon, 0)), fmt.Sprintf("%s-%d", p.Spec.TopicName, p.Spec.Index))
-	files, err := filepath.Glob(filepath.Join(dir, "*.log"))
-	if err != nil || len(files) == 0 {
-		tp.t.Fatalf("%s has no .log file (%v)", dir, err)
-	}
-	return files
-}
-
-// verdict completes the history of each partition, and checks it.
-func (tp topic) verdict(w *workload) (found anomalies, records int) {
-	found = anomalies{}
-	for _, p := range tp.awaitHealthy() {
-		h := &w.partitions[p.Spec.Index].history
-		for _, text := range (kafkatest.Partition{Bootstrap: w.bootstrap, Topic: w.topic, Index: p.Spec.Index}).Read(tp.t) {
-			h.log = append(h.log, parseValue(text))
-		}
-		h.replicas = map[string][]byte{}
-		for _, daemon := range p.Spec.Replicas {
-			for _, file := range tp.logFiles(&p, daemon) {
-				content, err := os.ReadFile(file)
-				tp.must(err)
-				h.replicas[daemon] = append(h.replicas[daemon], content...)
-			}
-		}
-		records += len(h.log)
-		for kind, examples := range h.check() {
-			for _, example := range examples {
-				found.add(kind, "%s: %s", p.Name, example)
-			}
-		}
-	}
-	return found, records
 }

@@ -67,7 +67,9 @@ func (s *script) note(name string, request kmsg.Request, response kmsg.Response)
 	return response
 }
 
-func (s *script) ask(name string, request kmsg.Request) kmsg.Response { return s.begin(name, request)() }
+func (s *script) ask(name string, request kmsg.Request) kmsg.Response {
+	return s.begin(name, request)()
+}
 
 // askIn sends a request in the same version in every run.
 func (s *script) askIn(version int16, name string, request kmsg.Request) {

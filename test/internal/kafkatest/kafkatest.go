@@ -47,6 +47,16 @@ type Partition struct {
 	Bootstrap string
 	Topic     string
 	Index     int32
+	// Login is nil on a listener that is open to all.
+	Login interface{ Options() []kgo.Opt }
+}
+
+func (p Partition) client(t testing.TB, options ...kgo.Opt) *kgo.Client {
+	t.Helper()
+	if p.Login != nil {
+		options = append(options, p.Login.Options()...)
+	}
+	return newClient(t, p.Bootstrap, options...)
 }
 
 func (p Partition) String() string { return fmt.Sprintf("%s-%d", p.Topic, p.Index) }
@@ -55,7 +65,7 @@ func (p Partition) String() string { return fmt.Sprintf("%s-%d", p.Topic, p.Inde
 func (p Partition) Produce(t testing.TB, values []string, options ...kgo.Opt) {
 	t.Helper()
 	defaults := []kgo.Opt{kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression())}
-	client := newClient(t, p.Bootstrap, append(defaults, options...)...)
+	client := p.client(t, append(defaults, options...)...)
 	records := make([]*kgo.Record, len(values))
 	for i, value := range values {
 		records[i] = &kgo.Record{Topic: p.Topic, Partition: p.Index, Value: []byte(value)}
@@ -73,7 +83,7 @@ func (p Partition) Produce(t testing.TB, values []string, options ...kgo.Opt) {
 func (p Partition) retry(t testing.TB, what string, call func(context.Context, *kadm.Client) error) {
 	t.Helper()
 	await.Until(t, fmt.Sprintf("%s of %s", what, p), func() error {
-		client := newClient(t, p.Bootstrap)
+		client := p.client(t)
 		defer client.Close()
 		ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
 		defer cancel()
@@ -103,7 +113,7 @@ func (p Partition) Offsets(t testing.TB) (start, end int64) {
 func (p Partition) Read(t testing.TB) []string {
 	t.Helper()
 	next, end := p.Offsets(t)
-	client := newClient(t, p.Bootstrap, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{p.Topic: {p.Index: kgo.NewOffset().AtStart()}}))
+	client := p.client(t, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{p.Topic: {p.Index: kgo.NewOffset().AtStart()}}))
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), await.Timeout)
 	defer cancel()

@@ -1,11 +1,10 @@
-package faults
+package workload
 
 import (
 	"bytes"
 	"fmt"
 	"maps"
 	"slices"
-	"testing"
 )
 
 // value is a record's content. Each producer numbers what it sends to each partition.
@@ -42,28 +41,26 @@ type history struct {
 
 // The kinds of anomaly.
 const (
-	lost       = "lost"
+	Lost       = "lost"
 	duplicated = "duplicated"
 	reordered  = "reordered"
 	invented   = "invented"
 	moved      = "acknowledged at another offset"
 	replaced   = "read, then replaced"
 	skipped    = "skipped or repeated by a consumer"
-	unread     = "never read by the group"
+	Unread     = "never read by the group"
 	diverged   = "replicas differ"
 )
 
-// anomalies lists examples by kind.
-type anomalies map[string][]string
+// Anomalies lists examples by kind.
+type Anomalies map[string][]string
 
-func (a anomalies) add(kind, format string, args ...any) {
+func (a Anomalies) add(kind, format string, args ...any) {
 	a[kind] = append(a[kind], fmt.Sprintf(format, args...))
 }
 
-func (a anomalies) kinds() []string { return slices.Sorted(maps.Keys(a)) }
-
-func (h *history) check() anomalies {
-	found := anomalies{}
+func (h *history) check() Anomalies {
+	found := Anomalies{}
 	h.checkLog(found)
 	h.checkPolls(found)
 	names := slices.Sorted(maps.Keys(h.replicas))
@@ -75,7 +72,7 @@ func (h *history) check() anomalies {
 	return found
 }
 
-func (h *history) checkLog(found anomalies) {
+func (h *history) checkLog(found Anomalies) {
 	offsets, latest := map[value]int64{}, map[int]int{}
 	for offset, v := range h.log {
 		if first, seen := offsets[v]; seen {
@@ -92,14 +89,14 @@ func (h *history) checkLog(found anomalies) {
 	}
 	for _, ack := range h.acked {
 		if offset, held := offsets[ack.value]; !held {
-			found.add(lost, "%v, acknowledged at %d", ack.value, ack.offset)
+			found.add(Lost, "%v, acknowledged at %d", ack.value, ack.offset)
 		} else if offset != ack.offset {
 			found.add(moved, "%v is at %d, not %d", ack.value, offset, ack.offset)
 		}
 	}
 }
 
-func (h *history) checkPolls(found anomalies) {
+func (h *history) checkPolls(found Anomalies) {
 	read := make([]bool, len(h.log))
 	for _, polled := range h.polls {
 		for i, s := range polled {
@@ -115,41 +112,7 @@ func (h *history) checkPolls(found anomalies) {
 	}
 	for offset, seen := range read {
 		if !seen {
-			found.add(unread, "offset %d", offset)
+			found.add(Unread, "offset %d", offset)
 		}
 	}
-}
-
-func TestCheckerFindsEachPlantedAnomaly(t *testing.T) {
-	for kind, plant := range map[string]func(*history){
-		"":         func(*history) {},
-		lost:       func(h *history) { h.log, h.polls = h.log[:3], h.polls[:1] },
-		duplicated: func(h *history) { h.store(value{0, 1}) },
-		reordered:  func(h *history) { h.sent[1] += 2; h.store(value{1, 3}); h.store(value{1, 2}) },
-		invented:   func(h *history) { h.store(parseValue("noise")) },
-		moved:      func(h *history) { h.acked[1].offset = 0 },
-		replaced:   func(h *history) { h.polls[1][0].value = value{1, 7} },
-		skipped:    func(h *history) { h.polls[1] = append(h.polls[1], h.polls[0][0]) },
-		unread:     func(h *history) { h.polls[0] = h.polls[0][1:] },
-		diverged:   func(h *history) { h.replicas["b"] = []byte("lag") },
-	} {
-		h := &history{
-			sent: map[int]int{0: 2, 1: 2}, log: []value{{0, 0}, {1, 0}, {0, 1}, {1, 1}},
-			replicas: map[string][]byte{"a": []byte("log"), "b": []byte("log")},
-		}
-		for offset, v := range h.log {
-			h.acked = append(h.acked, sighting{int64(offset), parseValue(v.String())})
-		}
-		h.polls = [][]sighting{slices.Clone(h.acked[:3]), slices.Clone(h.acked[2:])}
-		plant(h)
-		if found := h.check(); kind == "" && len(found) > 0 || kind != "" && !slices.Equal(found.kinds(), []string{kind}) {
-			t.Errorf("planted %q, found %v", kind, found)
-		}
-	}
-}
-
-// store adds a value to the log, and has it read.
-func (h *history) store(v value) {
-	h.polls = append(h.polls, []sighting{{int64(len(h.log)), v}})
-	h.log = append(h.log, v)
 }
