@@ -15,6 +15,9 @@ TESTFLAGS ?=
 PACKAGES ?= ./...
 # DURATION is how long make faults goes on with random faults, once it has done each.
 DURATION ?= 0s
+# BENCH narrows make bench: BENCH=BesideKafka/standalone/zstd. RECORD=true writes its results into docs/.
+BENCH ?= BesideKafka
+RECORD ?= false
 # VERSION names the release that the programs report, and IMG the image.
 export VERSION ?= devel
 IMG ?= $(shell hack/manifest --image-name):$(VERSION)
@@ -23,7 +26,7 @@ IMG ?= $(shell hack/manifest --image-name):$(VERSION)
 ON_NODE = go test -exec $(CURDIR)/hack/in -count=1
 # These link nothing of Kubernetes, which would take minutes to compile again for the race detector.
 CONCURRENT = $(wildcard $(addprefix ./storaged/internal/,vfs partlog logdirs replication group))
-TEST_TAGS := e2e,interop,faults
+TEST_TAGS := e2e,interop,faults,bench
 SCRIPTS = $(shell git grep --untracked -lE '^(.!/usr/bin/env bash|. shellcheck shell=)' -- hack .ci test)
 
 .PHONY: help
@@ -93,6 +96,11 @@ interop: up ## Test against Apache Kafka and other clients
 .PHONY: faults
 faults: up ## Kill, freeze and cut off daemons under load, and check every record; DURATION=30m goes on
 	$(ON_NODE) -tags faults -timeout 0 -v ./test/faults -duration $(DURATION) $(TESTFLAGS)
+
+.PHONY: bench
+bench: up ## Measure Cordwood beside Apache Kafka; BENCH=Sizing measures the cost of a Topic
+	@hack/kafka classpath >/dev/null
+	$(ON_NODE) -tags bench -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime 1x -v ./test/bench -record=$(RECORD) $(TESTFLAGS)
 
 .PHONY: lint
 lint: ## Run golangci-lint, go vet and shellcheck

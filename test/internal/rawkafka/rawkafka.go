@@ -85,7 +85,7 @@ type Conn struct {
 	answer []byte
 }
 
-// Dial connects, over TLS unless config is nil.
+// Dial connects, over TLS unless config is nil. The config must name the server.
 func Dial(t testing.TB, address string, config *tls.Config) *Conn {
 	t.Helper()
 	conn, err := net.DialTimeout("tcp", address, await.Timeout)
@@ -93,8 +93,6 @@ func Dial(t testing.TB, address string, config *tls.Config) *Conn {
 		t.Fatal(err)
 	}
 	if config != nil {
-		config = config.Clone()
-		config.ServerName, _, _ = net.SplitHostPort(address) // the dial has shown that it splits
 		conn = tls.Client(conn, config)
 	}
 	t.Cleanup(func() { _ = conn.Close() }) // it may be closed already
@@ -119,9 +117,6 @@ func (c *Conn) Next() ([]byte, error) {
 	}
 	return c.answer[8:], nil
 }
-
-// Waiting reports whether some of another answer has been read already.
-func (c *Conn) Waiting() bool { return c.in.Buffered() > 0 }
 
 // Receive decodes the next answer into a response whose version is set.
 func (c *Conn) Receive(response kmsg.Response) error {

@@ -1,0 +1,168 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"golang.org/x/sys/unix"
+
+	"github.com/cordwood-io/cordwood/api/v1alpha1"
+	"github.com/cordwood-io/cordwood/test/internal/daemontest"
+	"github.com/cordwood-io/cordwood/test/internal/kafkatest"
+	"github.com/cordwood-io/cordwood/test/internal/nodetest"
+	"github.com/cordwood-io/cordwood/test/internal/process"
+)
+
+const (
+	never = "9223372036854775807"
+	// hack/kafka's first broker listens on the first of these.
+	kafkaPlain, kafkaTLS = "127.0.0.1:19092", "127.0.0.1:19292"
+)
+
+// A broker is Cordwood or Kafka, with all of its processes.
+type broker struct {
+	name, bootstrap string
+	tls             *tls.Config
+	pids            []int
+	// dir is the first process's log directory.
+	dir string
+	// stop and start are nil for pods.
+	stop  func(crash bool)
+	start func()
+}
+
+func (k *broker) usage(b *testing.B) (sum process.Usage) {
+	for _, pid := range k.pids {
+		usage := process.Read(b, pid)
+		sum.CPU += usage.CPU
+		sum.Resident, sum.PeakResident = max(sum.Resident, usage.Resident), max(sum.PeakResident, usage.PeakResident)
+	}
+	return sum
+}
+
+// create makes a topic that lasts as long as the benchmark b. Both brokers get the same configs.
+func (k *broker) create(b *testing.B, name string, partitions int32, configs ...string) *topic {
+	settings := map[string]*string{"flush.messages": new(never), "file.delete.delay.ms": new("0"), "min.insync.replicas": new(strconv.Itoa(min(len(k.pids), 2)))}
+	for i := 0; i < len(configs); i += 2 {
+		settings[configs[i]] = &configs[i+1]
+	}
+	admin := kadm.NewClient(kafkatest.Client(b, k.bootstrap))
+	admin.SetTimeoutMillis(60_000)
+	_, err := admin.CreateTopic(b.Context(), partitions, int16(len(k.pids)), settings, name)
+	must(b, err)
+	b.Cleanup(func() {
+		_, err := admin.DeleteTopic(context.Background(), name)
+		must(b, err)
+	})
+	return k.topic(b, name, partitions)
+}
+
+func startStandalone(b *testing.B, args ...string) *broker {
+	daemon := daemontest.Start(b, daemontest.Options{Args: args})
+	k := &broker{name: "Cordwood", bootstrap: daemon.Addr, pids: []int{daemon.PID()}, dir: daemon.LogDirs[0]}
+	k.stop = func(crash bool) {
+		if crash {
+			daemon.Kill()
+		}
+		daemon.Stop()
+	}
+	k.start = func() {
+		daemon.Restart()
+		k.pids[0] = daemon.PID()
+	}
+	return k
+}
+
+// java prefers release 25, on which Kafka is fastest.
+func java() string {
+	if found, _ := filepath.Glob("/usr/lib/jvm/*-25-*/bin/java"); os.Getenv("JAVA") == "" && len(found) > 0 { // the pattern is valid
+		return found[0]
+	} else if chosen := os.Getenv("JAVA"); chosen != "" {
+		return chosen
+	}
+	return "java"
+}
+
+func kafkaScript(b *testing.B, env string, args ...string) string {
+	const options = "KAFKA_HEAP_OPTS=-Xms1G -Xmx1G -XX:+AlwaysPreTouch -XX:+UseTransparentHugePages"
+	return nodetest.Run(b, "", "env", append([]string{"JAVA=" + java(), options, env, nodetest.RepoPath(b, "hack/kafka")}, args...)...)
+}
+
+// startKafka starts a tuned broker for each of the directories to keep logs in.
+func startKafka(b *testing.B, dirs []string, properties ...string) *broker {
+	home := b.TempDir()
+	for i, dir := range dirs {
+		own := filepath.Join(home, strconv.Itoa(i+1))
+		must(b, os.Mkdir(own, 0o700))
+		must(b, os.Symlink(dir, filepath.Join(own, "data")))
+	}
+	properties = append(properties, "num.network.threads=2", "num.io.threads=4", "socket.receive.buffer.bytes=-1", "socket.send.buffer.bytes=-1",
+		"replica.socket.receive.buffer.bytes=-1", "auto.create.topics.enable=false", "log.segment.delete.delay.ms=0")
+	k := &broker{name: "Kafka", bootstrap: kafkaPlain, pids: make([]int, len(dirs)), dir: dirs[0]}
+	k.stop = func(crash bool) {
+		kafkaScript(b, "SIGNAL="+map[bool]string{true: "KILL", false: "TERM"}[crash], "down", home)
+	}
+	k.start = func() {
+		kafkaScript(b, "KAFKA_PORT=19091", append([]string{"up", home, strconv.Itoa(len(dirs))}, properties...)...)
+		for i := range k.pids {
+			text, err := os.ReadFile(filepath.Join(home, strconv.Itoa(i+1), "pid"))
+			must(b, err)
+			k.pids[i], err = strconv.Atoi(strings.TrimSpace(string(text)))
+			must(b, err)
+		}
+	}
+	b.Cleanup(func() { k.stop(true) })
+	k.start()
+	return k
+}
+
+// startPods applies a Topic with the default resources. It also returns a directory on each of its volumes, for Kafka.
+func startPods(b *testing.B, replicas int) (ns *nodetest.Namespace, k *broker, beside []string) {
+	ns = nodetest.New(b)
+	ns.Apply(nodetest.Manifest("TopicCluster", "cordwood", "{offsets: {replicas: 1}, listeners: [{name: plain, port: 9092}, {name: tls, port: 9093, tls: true}]}"))
+	ns.ApplyTopic("bench", fmt.Sprintf("{partitions: %d, replicas: %d, storage: {size: 100Gi}, config: {flush.messages: '%s'}}", connections, replicas, never))
+	k = &broker{name: "Cordwood", bootstrap: ns.AwaitReady("bench")}
+	ns.Kubectl("wait", "--for=condition=Reconciling=False", "--timeout=2m", "topics", "--all")
+	for ordinal := range replicas {
+		daemon := v1alpha1.DaemonName("bench", ordinal)
+		k.pids = append(k.pids, ns.PID(daemon))
+		// Java would resolve VolumeDir's path to one that only the node has, so the volume is mounted again.
+		var stat unix.Stat_t
+		must(b, unix.Stat(ns.VolumeDir(v1alpha1.ClaimName(daemon, 0)), &stat))
+		mount := b.TempDir()
+		must(b, syscall.Mount(fmt.Sprint("/dev/loop", unix.Minor(stat.Dev)), mount, "xfs", 0, ""))
+		b.Cleanup(func() { must(b, syscall.Unmount(mount, syscall.MNT_DETACH)) })
+		must(b, os.Mkdir(filepath.Join(mount, "kafka"), 0o700))
+		if beside = append(beside, filepath.Join(mount, "kafka")); ordinal == 0 {
+			k.dir = mount
+		}
+	}
+	return ns, k, beside
+}
+
+// settle writes out what earlier rounds left, and touches the memory that this one will use: a virtual machine pays
+// for each page's first use.
+func settle(b *testing.B, bytes int) {
+	syscall.Sync()
+	file, err := os.CreateTemp("", "cordwood-bench-")
+	must(b, err)
+	block := make([]byte, 1<<20)
+	for ; bytes > 0 && err == nil; bytes -= len(block) {
+		_, err = file.Write(block)
+	}
+	must(b, err)
+	must(b, os.Remove(file.Name()))
+	must(b, file.Close())
+	time.Sleep(100 * time.Millisecond)
+}

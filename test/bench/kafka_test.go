@@ -1,0 +1,303 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"net"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/cordwood-io/cordwood/internal/secrets"
+	"github.com/cordwood-io/cordwood/test/internal/await"
+	"github.com/cordwood-io/cordwood/test/internal/nodetest"
+)
+
+var (
+	record = flag.Bool("record", false, "write the table and the chart of docs/performance.md")
+	rounds = flag.Int("rounds", 5, "timed rounds of each workload")
+)
+
+// workloads are the ways to produce with one replica.
+var workloads = []struct {
+	id, name      string
+	codec         kgo.CompressionCodec
+	records, size int
+	flush         string
+	// The advantages wanted in throughput and in CPU.
+	faster, cheaper float64
+}{
+	{"large", "Produce 256 × 1 KiB", kgo.NoCompression(), 256, 1024, never, 2, 2},
+	{"medium", "Produce 160 × 100 B", kgo.NoCompression(), 160, 100, never, 2, 2},
+	{"single", "Produce 1 × 1 KiB", kgo.NoCompression(), 1, 1024, never, 2, 2},
+	{"flush", "Produce 16 × 1 KiB, `flush.messages=1`", kgo.NoCompression(), 16, 1024, "1", 4, 0},
+	{"lz4", "Produce 64 × 1 KiB, lz4", kgo.Lz4Compression(), 64, 1024, never, 1.2, 0},
+	{"zstd", "Produce 64 × 1 KiB, zstd", kgo.ZstdCompression(), 64, 1024, never, 1.2, 0},
+}
+
+func BenchmarkBesideKafka(b *testing.B) {
+	r := &report{}
+	b.Run("standalone", r.standalone)
+	b.Run("tenfold", r.tenfold)
+	b.Run("pod", r.onePod)
+	b.Run("replicated", r.threePods)
+	fmt.Printf("\n%s\n", r.table())
+	if *record && !b.Failed() {
+		version, _, _ := strings.Cut(nodetest.Run(b, "", java(), "--version"), "\n")
+		r.record(b, fmt.Sprintf("Medians, with the lowest and highest round. %d cores, %s, and Kafka on %s.", runtime.NumCPU(), runtime.Version(), version))
+	}
+}
+
+// pair is the same topic on Cordwood and on Kafka.
+type pair [2]*topic
+
+func createOnBoth(b *testing.B, ours, theirs *broker, name string, configs ...string) pair {
+	return pair{ours.create(b, name, connections, configs...), theirs.create(b, name, connections, configs...)}
+}
+
+// alternate measures the two in turn, and the other one first in the next round.
+func alternate[T any](p pair, count int, measure func(*topic) T) (results [2][]T) {
+	for i := range count {
+		for _, side := range []int{i % 2, 1 - i%2} {
+			result := measure(p[side])
+			results[side] = append(results[side], result)
+			fmt.Printf("    %s round %d: %v\n", p[side].name, i+1, result)
+		}
+	}
+	return results
+}
+
+func (r round) String() string {
+	return fmt.Sprintf("%s MiB/s, %s s/GiB", figure(r.throughput()), figure(r.cost()))
+}
+
+func figures(rounds []round, of func(round) float64) (s samples) {
+	for _, r := range rounds {
+		s = append(s, of(r))
+	}
+	return s
+}
+
+// warmUp goes on until a score has not risen by 3% in so many rounds.
+func (t *topic) warmUp(patience int, score func(*topic) float64) {
+	for best, flat, done := 0.0, 0, 0; flat < patience && done < 6*patience; done++ {
+		latest := score(t)
+		if flat++; latest > 1.03*best {
+			flat = 0
+		}
+		best = max(best, latest)
+		fmt.Printf("    %s warms up: %s\n", t.name, figure(latest))
+	}
+}
+
+// compare adds the rows for throughput and, if that has a target, for CPU.
+func (r *report) compare(name string, p pair, faster, cheaper float64, run func(*topic) round) samples {
+	p[0].warmUp(1, func(t *topic) float64 { return run(t).throughput() })
+	p[1].warmUp(3*len(p[1].pids), func(t *topic) float64 { return run(t).throughput() })
+	results := alternate(p, *rounds, run)
+	r.add(row{name: name, unit: "MiB/s", ours: figures(results[0], round.throughput), theirs: figures(results[1], round.throughput), target: faster})
+	if cheaper > 0 {
+		r.add(row{name: name + ": CPU", unit: "s/GiB", ours: figures(results[0], round.cost), theirs: figures(results[1], round.cost), lowerIsBetter: true, target: cheaper})
+	}
+	return figures(results[0], round.throughput)
+}
+
+func (r *report) compareProduce(name string, p pair, data payload, faster, cheaper float64) samples {
+	from := [2][]int64{p[0].marks(), p[1].marks()}
+	ours := r.compare(name, p, faster, cheaper, func(t *topic) round {
+		settle(t.b, roundBytes)
+		return t.produce(data, connections, roundTime, roundBytes/len(t.pids))
+	})
+	p[0].verify(data, from[0])
+	p[1].verify(data, from[1])
+	return ours
+}
+
+func (r *report) compareLatency(name string, p pair) {
+	settle(p[0].b, roundBytes)
+	p[1].warmUp(3*len(p[1].pids), func(t *topic) float64 { return 1000 / t.latency() })
+	results := alternate(p, *rounds, func(t *topic) float64 {
+		settle(t.b, roundBytes/4)
+		return t.latency()
+	})
+	r.add(row{name: name, unit: "ms", ours: results[0], theirs: results[1], lowerIsBetter: true, target: 2})
+}
+
+func (r *report) standalone(b *testing.B) {
+	ours, theirs := startStandalone(b), startKafka(b, []string{b.TempDir()})
+	large := newPayload(b, kgo.NoCompression(), 256, 1024)
+	for _, w := range workloads {
+		b.Run(w.id, func(b *testing.B) {
+			p := createOnBoth(b, ours, theirs, w.id, "flush.messages", w.flush)
+			reached := r.compareProduce(w.name, p, newPayload(b, w.codec, w.records, w.size), w.faster, w.cheaper)
+			if w.id == "large" {
+				var limit samples
+				for range *rounds {
+					settle(b, roundBytes)
+					limit = append(limit, copyLimit(b, large.batch))
+				}
+				r.add(row{name: w.name, unit: "MiB/s", base: "A plain copy", ours: reached, theirs: limit, target: 0.7})
+			}
+		})
+	}
+	b.Run("perf-test", func(b *testing.B) {
+		results := alternate(createOnBoth(b, ours, theirs, "perf"), 3, func(t *topic) float64 {
+			settle(b, roundBytes)
+			return t.perfTest()
+		})
+		r.add(row{name: "Kafka's `producer-perf-test`, 1 KiB", unit: "MiB/s", ours: results[0], theirs: results[1]})
+	})
+	b.Run("fetch", func(b *testing.B) { r.fetching(b, ours, theirs, large) })
+	b.Run("latency", func(b *testing.B) {
+		r.compareLatency("Producer to consumer, p99", createOnBoth(b, ours, theirs, "latency"))
+	})
+	b.Run("restart", func(b *testing.B) {
+		p := createOnBoth(b, ours, theirs, "restart")
+		crashed := alternate(p, 3, func(t *topic) float64 {
+			settle(b, 1<<30)
+			t.produce(large, connections, await.Timeout, 1<<30)
+			return t.restart(true)
+		})
+		stopped := alternate(p, 3, func(t *topic) float64 {
+			settle(b, 0)
+			return t.restart(false)
+		})
+		r.add(row{name: "Restart to serving", unit: "s", ours: stopped[0], theirs: stopped[1], lowerIsBetter: true, target: 20})
+		r.add(row{name: "Recovery, killed after writing 1 GiB", unit: "s", ours: crashed[0], theirs: crashed[1], lowerIsBetter: true, target: 3})
+	})
+}
+
+func (r *report) fetching(b *testing.B, ours, theirs *broker, data payload) {
+	old, start := createOnBoth(b, ours, theirs, "old", "segment.bytes", "33554432"), make([]int64, connections)
+	for _, t := range old {
+		t.produce(data, connections, await.Timeout, roundBytes)
+	}
+	settle(b, 0)
+	r.compare("Fetch from the page cache", old, 1.2, 0, func(t *topic) round { return t.consume(data, start, 3, false) })
+
+	// The writes have a fixed pace. Otherwise the faster writer would leave less of the disk to its reader.
+	fresh := createOnBoth(b, ours, theirs, "fresh")
+	r.compare("Fetch old segments from disk, beside 100 MiB/s of writes", old, 1, 0, func(t *topic) round {
+		settle(b, roundBytes)
+		t.evict()
+		done, read := make(chan struct{}), round{}
+		go func() {
+			defer close(done)
+			read = t.consume(data, start, 1, false)
+		}()
+		for pace := time.Tick(100 * time.Millisecond); ; {
+			fresh[slices.Index(old[:], t)].produce(data, connections, await.Timeout, 10<<20)
+			select {
+			case <-pace:
+			case <-done:
+				return read
+			}
+		}
+	})
+}
+
+// tenfold compares Cordwood with itself.
+func (r *report) tenfold(b *testing.B) {
+	k, data := startStandalone(b), newPayload(b, kgo.NoCompression(), 16, 1024)
+	fill := func(t *topic, bytes int) *topic {
+		t.produce(data, 1, await.Timeout, bytes)
+		return t
+	}
+	produce := func(conns int) func(*topic) round {
+		return func(t *topic) round { return t.produce(data, conns, roundTime, roundBytes) }
+	}
+	for _, c := range []struct {
+		id, name string
+		// make and run get 1, then 10.
+		make func(b *testing.B, name string, scale int) *topic
+		run  func(t *topic, scale int) round
+	}{
+		{"partitions", "Produce to 200 partitions, and to 20",
+			func(b *testing.B, name string, scale int) *topic { return k.create(b, name, int32(20*scale)) },
+			func(t *topic, _ int) round { return produce(connections)(t) }},
+		{"connections", "Produce on 200 connections, and on 20",
+			func(b *testing.B, name string, _ int) *topic { return k.create(b, name, connections) },
+			func(t *topic, scale int) round { return produce(20 * scale)(t) }},
+		{"segments", "Fetch at random from 1,000 segments, and from 100",
+			func(b *testing.B, name string, scale int) *topic {
+				return fill(k.create(b, name, 1, "segment.bytes", fmt.Sprint(250<<20/100/scale)), 250<<20)
+			},
+			func(t *topic, _ int) round { return t.sample(data) }},
+		{"bytes", "Fetch at random from 2.5 GiB, and from 256 MiB",
+			func(b *testing.B, name string, scale int) *topic { return fill(k.create(b, name, 1), scale<<28) },
+			func(t *topic, _ int) round { return t.sample(data) }},
+	} {
+		b.Run(c.id, func(b *testing.B) {
+			p := pair{c.make(b, c.id+"10", 10), c.make(b, c.id+"1", 1)}
+			results := alternate(p, *rounds, func(t *topic) round {
+				settle(b, roundBytes)
+				return c.run(t, map[*topic]int{p[0]: 10, p[1]: 1}[t])
+			})
+			r.add(row{
+				name: c.name + ": CPU", unit: "s/GiB", base: "The smaller", lowerIsBetter: true, target: 1 / 1.3,
+				ours: figures(results[0], round.cost), theirs: figures(results[1], round.cost),
+			})
+		})
+	}
+}
+
+// compareMemory has a target in MiB, which it turns into the advantage that meets it.
+func (r *report) compareMemory(name string, ours, theirs int64, most float64) {
+	kafka := float64(theirs) / (1 << 20)
+	r.add(row{
+		name: fmt.Sprintf("%s, to be at most %g MiB", name, most), unit: "MiB",
+		ours: samples{float64(ours) / (1 << 20)}, theirs: samples{kafka}, lowerIsBetter: true, target: kafka / most,
+	})
+}
+
+func (r *report) onePod(b *testing.B) {
+	ns, ours, beside := startPods(b, 1)
+	var access corev1.Secret
+	ns.Get(secrets.AccessName("cordwood"), &access)
+	oneLine := func(key string) string { return strings.ReplaceAll(string(access.Data[key]), "\n", `\n`) }
+	theirs := startKafka(b, beside, "listeners=PLAINTEXT://"+kafkaPlain+",SSL://"+kafkaTLS+",CONTROLLER://127.0.0.1:19192",
+		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,CONTROLLER:PLAINTEXT", "ssl.cipher.suites=TLS_AES_128_GCM_SHA256",
+		"ssl.keystore.type=PEM", "ssl.keystore.key="+oneLine("tls.key"), "ssl.keystore.certificate.chain="+oneLine("tls.crt"))
+	plain := pair{ours.topic(b, "bench", connections), theirs.create(b, "bench", connections)}
+	r.compareMemory("Resident in a pod, idle", ours.usage(b).Resident, theirs.usage(b).Resident, 20)
+
+	host, _, err := net.SplitHostPort(ours.bootstrap)
+	must(b, err)
+	config := nodetest.Login(access.Data).TLS()
+	config.ServerName = host
+	var secure pair
+	for i, address := range []string{host + ":9093", kafkaTLS} {
+		k := *plain[i].broker
+		k.bootstrap, k.tls = address, config
+		secure[i] = k.topic(b, "bench", connections)
+	}
+	r.compareProduce("Produce 256 × 1 KiB over TLS, in a pod", secure, newPayload(b, kgo.NoCompression(), 256, 1024), 1.2, 0)
+
+	for _, t := range plain {
+		t.latency()
+		for _, w := range workloads {
+			await.Until(b, "the offsets", t.findLeaders)
+			data, from := newPayload(b, w.codec, w.records, w.size), t.marks()
+			t.produce(data, connections, roundTime, roundBytes)
+			t.verify(data, from)
+		}
+	}
+	r.compareMemory("Resident in a pod, peak under the loads above", ours.usage(b).PeakResident, theirs.usage(b).PeakResident, 50)
+}
+
+func (r *report) threePods(b *testing.B) {
+	_, ours, beside := startPods(b, 3)
+	theirs := startKafka(b, beside)
+	p := pair{ours.topic(b, "bench", connections), theirs.create(b, "bench", connections)}
+	r.compareProduce("Produce 16 × 1 KiB, three replicas", p, newPayload(b, kgo.NoCompression(), 16, 1024), 2, 0)
+	r.compareProduce("Produce 256 × 1 KiB, three replicas", p, newPayload(b, kgo.NoCompression(), 256, 1024), 2, 0)
+	r.compareLatency("Producer to consumer, p99, three replicas", p)
+	r.compareMemory("Resident in a pod, peak with three replicas", ours.usage(b).PeakResident, theirs.usage(b).PeakResident, 50)
+}
