@@ -46,15 +46,12 @@ var clients = []client{
 		"share":             `does not support the share group protocol`,
 	}},
 	{"kcat", kcat, codecs, map[string]string{"transact": `Transactional Id authorization failed`}},
-	{"confluent-kafka", pythonDriver("confluent-kafka"), codecs, map[string]string{
-		"transact":          `Transactional Id authorization failed`,
-		"consumer-protocol": `not supported`,
-		"share":             `not supported`,
-	}},
-	{"kafka-python", pythonDriver("kafka-python"), codecs, map[string]string{"transact": `XXX`}},
-	{"kafkajs", nodeDriver, []string{"gzip"}, map[string]string{"transact": `XXX`}},
-	{"franz-go", goDriver("franz-go"), codecs, map[string]string{"transact": `XXX`, "share": `XXX`}},
-	{"sarama", goDriver("sarama"), codecs, map[string]string{"transact": `XXX`}},
+	// Under the newer group protocols librdkafka looks for another coordinator for ever, and never asks the daemon.
+	{"confluent-kafka", pythonDriver("confluent-kafka"), codecs, map[string]string{"transact": `Transactional Id authorization failed`}},
+	{"kafka-python", pythonDriver("kafka-python"), codecs, map[string]string{"transact": `UnsupportedVersionError`}},
+	{"kafkajs", nodeDriver, []string{"gzip"}, map[string]string{"transact": `Failed to find group coordinator`}},
+	{"franz-go", goDriver("franz-go"), codecs, map[string]string{"transact": `UNSUPPORTED_VERSION`, "share": `broker is too old`}},
+	{"sarama", goDriver("sarama"), codecs, map[string]string{"transact": `version of API is not supported`}},
 	{"kafka-go", goDriver("kafka-go"), codecs, nil},
 }
 

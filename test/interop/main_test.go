@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cordwood-io/cordwood/test/internal/nodetest"
@@ -90,6 +91,9 @@ func startSharedKafka(script string) (*kafkaPeer, error) {
 	return &kafkaPeer{Addr: addr, LogDir: filepath.Join(dir, "1", "data")}, err
 }
 
+// portsTried keeps two brokers that start together from choosing the same ports.
+var portsTried atomic.Int32
+
 // freeKafkaPort returns a value for KAFKA_PORT whose two ports are free now. They lie below
 // the range that the kernel hands out, so no connection takes one while Kafka starts.
 func freeKafkaPort() (int, error) {
@@ -98,8 +102,8 @@ func freeKafkaPort() (int, error) {
 		return err == nil && listener.Close() == nil
 	}
 	const lowest, span = 20000, 10000
-	for i := range span {
-		if port := lowest + (os.Getpid()+i)%span; free(port+1) && free(port+101) {
+	for range span {
+		if port := lowest + (os.Getpid()+int(portsTried.Add(1)))%span; free(port+1) && free(port+101) {
 			return port, nil
 		}
 	}

@@ -28,7 +28,7 @@ func FuzzSmallFiles(f *testing.F) {
 		}
 		if entries, err := ParseSnapshot(sealed); err == nil {
 			equal(t, "snapshot", encodeSnapshot(entries), sealed)
-			ps := producers{limit: 3}
+			ps := producers{pool: new(ProducerPool), limit: 3}
 			ps.restore(entries, startTime)
 			if len(ps.byID) > ps.limit || len(ps.export()) > len(entries) {
 				t.Errorf("%d entries became %d, of %d producers", len(entries), len(ps.export()), len(ps.byID))

@@ -141,7 +141,10 @@ func (l *Log) unmarkCopying() error {
 		return nil
 	}
 	l.copying = false
-	return vfs.RemoveIfExists(l.dir.FS, l.path(copyingFile))
+	if err := vfs.RemoveIfExists(l.dir.FS, l.path(copyingFile)); err != nil {
+		return err
+	}
+	return l.syncDir()
 }
 
 func (l *Log) refuseOpenTransaction() error {

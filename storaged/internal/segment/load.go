@@ -93,6 +93,10 @@ func (s *Segment) trustIndexes() (bool, error) {
 		if c.position == last[byValue] && h.LastOffset()-s.base > last[byOffset] || h.MaxTimestamp() > s.latest.Timestamp {
 			return false, nil
 		}
+		// An index that was emptied is sound in itself, and would make every lookup a scan.
+		if last == noEntry && c.position > s.dir.IndexInterval.Load() {
+			return false, nil
+		}
 		s.next = h.NextOffset()
 	}
 	if c.err != nil || max(last[byOffset], closing[byOffset]) >= s.next-s.base {

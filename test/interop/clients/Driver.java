@@ -83,9 +83,17 @@ public class Driver {
 
     private void share() {
         config.put("group.id", topic);
-        try (var consumer = new KafkaShareConsumer<>(config, new StringDeserializer(), new StringDeserializer())) {
+        var consumer = new KafkaShareConsumer<>(config, new StringDeserializer(), new StringDeserializer());
+        try {
             consumer.subscribe(List.of(topic));
             consumer.poll(PATIENCE);
+        } finally {
+            // By default it would wait a minute to leave the group that it never joined.
+            try {
+                consumer.close(Duration.ZERO);
+            } catch (RuntimeException e) {
+                System.err.println(e);
+            }
         }
     }
 }

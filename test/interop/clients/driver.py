@@ -1,5 +1,7 @@
 """Drives confluent-kafka and kafka-python. README.md has the arguments."""
 
+import json
+import os
 import sys
 from typing import Any
 
@@ -10,7 +12,7 @@ import kafka
 class Confluent:
     def __init__(self, bootstrap: str, topic: str) -> None:
         self.topic = topic
-        self.config: dict[str, Any] = {"bootstrap.servers": bootstrap}
+        self.config: dict[str, Any] = {"bootstrap.servers": bootstrap} | json.loads(os.environ.get("CLIENT_CONFIG", "{}"))
 
     def produce(self, codec: str) -> None:
         if codec != "default":
@@ -35,17 +37,6 @@ class Confluent:
 
     def transact(self) -> None:
         confluent_kafka.Producer(self.config | {"transactional.id": self.topic}).init_transactions()
-
-    def consumer_protocol(self) -> None:
-        self.config["group.protocol"] = "consumer"
-        self.consume("1")
-
-    def share(self) -> None:
-        consumer = confluent_kafka.ShareConsumer(self.config | {"group.id": self.topic})
-        consumer.subscribe([self.topic])
-        for message in consumer.poll():
-            if message.error():
-                raise RuntimeError(message.error())
 
 
 class KafkaPython:

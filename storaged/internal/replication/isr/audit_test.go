@@ -100,6 +100,10 @@ func (a *audit) stored(w *world) {
 
 func (a *audit) discarding(n *node) {
 	rec := &n.store.rec
+	// What a restored record says is no longer so, and the replicas replace it.
+	if rec.State.Object != rec.UID || n.rewinding {
+		return
+	}
 	if has(rec.State.InSync, n.name) && rec.State.Member(n.name).Incarnation == n.machine.self.Incarnation {
 		a.fail("%s deleted a copy that is in sync", n.name)
 	}
