@@ -90,9 +90,9 @@ linters:
           deny: [{pkg: github.com/cordwood-io/cordwood/storaged, desc: operator and daemon share only api/}]
   exclusions:
     rules:
-      # Tables of cases are long.
+      # Tables of cases are long, and a test reads better when it passes the name that it checks.
       - path: _test\.go$
-        linters: [funlen, gocognit]
+        linters: [funlen, gocognit, unparam]
       # Internal names need a comment only where it adds something.
       - path: (^|/)internal/
         linters: [revive]

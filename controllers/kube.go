@@ -34,7 +34,7 @@ func isStale(err error) bool {
 }
 
 // A halt ends a pass for a reason that belongs in the status, and is no failure of the operator.
-type halt struct { //nolint:errname // it is read as a verb: return stall(...)
+type halt struct {
 	health.Note
 	needsPerson bool
 }

@@ -19,7 +19,7 @@ const (
 	TopicLabel = "cordwood.io/topic"
 )
 
-// PausedAnnotation, set to "true" on a Topic, stops the operator from changing that Topic's objects.
+// PausedAnnotation stops the operator from changing a Topic's objects, while it is "true" on that Topic.
 const PausedAnnotation = "cordwood.io/paused"
 
 // Annotations on a PersistentVolumeClaim. They are all that the operator needs to bring a Topic back.

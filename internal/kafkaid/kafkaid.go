@@ -20,7 +20,7 @@ const reservedBelow = 100
 func New() ID {
 	for {
 		var id ID
-		rand.Read(id[:]) //nolint:errcheck // crypto/rand.Read never returns an error
+		rand.Read(id[:]) // crypto/rand.Read never returns an error
 		if !id.Reserved() && id.String()[0] != '-' {
 			return id
 		}

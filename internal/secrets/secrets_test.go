@@ -45,7 +45,7 @@ ssl.ca.location=ca.crt
 
 func TestCheckPassword(t *testing.T) {
 	for password, want := range map[string]string{
-		"": "empty", "hunter2\n": "line break", "a\nssl.ca.location=x": "printable", "\xff": "UTF-8", " a": "space", strings.Repeat("a", 257): "256",
+		"": "empty", "hunter2\n": "line break", "a\nssl.ca.location=x": "printable", "\xff": "UTF-8", " " + "a": "space", strings.Repeat("a", 257): "256",
 	} {
 		if err := CheckPassword(password); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", password, err, want)

@@ -76,7 +76,7 @@ func (k *broker) topic(b *testing.B, name string, partitions int32) *topic {
 // findLeaders also learns where each partition ends.
 func (t *topic) findLeaders() error {
 	conn := rawkafka.Dial(t.b, t.bootstrap, t.tls)
-	defer conn.Close()
+	defer func() { must(t.b, conn.Close()) }()
 	var metadata kmsg.MetadataResponse
 	if err := conn.Ask(&kmsg.MetadataRequest{Version: 7, Topics: []kmsg.MetadataRequestTopic{{Topic: &t.topic}}}, &metadata); err != nil {
 		return err

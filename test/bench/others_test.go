@@ -29,7 +29,7 @@ import (
 func copyLimit(b *testing.B, block []byte) float64 {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(b, err)
-	defer listener.Close()
+	defer func() { must(b, listener.Close()) }()
 	dir, blocks := b.TempDir(), roundBytes/connections/len(block)
 	var copying sync.WaitGroup
 	errs, start := make([]error, 2*connections), time.Now()
@@ -52,7 +52,7 @@ func copyLimit(b *testing.B, block []byte) float64 {
 	}
 	copying.Wait()
 	copied := round{bytes: int64(connections * blocks * len(block)), took: time.Since(start)}
-	must(b, errors.Join(append(errs, os.RemoveAll(dir))...))
+	must(b, errors.Join(errors.Join(errs...), os.RemoveAll(dir)))
 	return copied.throughput()
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/cordwood-io/cordwood/test/internal/await"
 	"github.com/cordwood-io/cordwood/test/internal/kafkatest"
 	"github.com/cordwood-io/cordwood/test/internal/nodetest"
+	"github.com/cordwood-io/cordwood/test/internal/rawkafka"
 )
 
 const writer = "grants: [{resource: {type: Topic, name: ord, patternType: Prefix}, operations: [Read, Write]}]"
@@ -84,11 +85,7 @@ func TestRunningClusterIsClosedAndGetsANewCertificate(t *testing.T) {
 	produce := func(value string) { p.Produce(t, []string{value}) }
 	awaitReplication(t, pod.Status.PodIP, true, produce)
 	plain := net.JoinHostPort(pod.Status.PodIP, "9092")
-	earlier, err := net.Dial("tcp", plain)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer earlier.Close()
+	earlier := rawkafka.Dial(t, plain, nil)
 
 	ns.Apply(nodetest.Manifest("TopicCluster", "cordwood", "{offsets: {replicas: 1}, listeners: [{name: secure, port: 9093, tls: true, authentication: SCRAM}]}"))
 	ns.Kubectl("wait", "--for=condition=Ready", "--timeout=2m", "topiccluster/cordwood")

@@ -24,7 +24,11 @@ func peerTraffic(t *testing.T, podIP string, do func()) (captured []byte) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer unix.Close(socket)
+	defer func() {
+		if err := unix.Close(socket); err != nil {
+			t.Error(err)
+		}
+	}()
 	if err := unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, 64<<20); err != nil {
 		t.Fatal(err)
 	}

@@ -70,7 +70,7 @@ func (r *rig) start(flags ...string) {
 	r.t.Helper()
 	log, err := os.OpenFile(r.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	r.must(err)
-	defer log.Close()
+	defer func() { r.must(log.Close()) }()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	r.must(err)
 	r.metrics = listener.Addr().String()
@@ -97,7 +97,7 @@ func (r *rig) metric(pattern string) (sum float64) {
 		response, err = http.Get("http://" + r.metrics + "/metrics") //nolint:bodyclose // closed below
 		return err
 	})
-	defer response.Body.Close()
+	defer func() { r.must(response.Body.Close()) }()
 	matches, lines := regexp.MustCompile("^"+pattern), bufio.NewScanner(response.Body)
 	for lines.Scan() {
 		if line := lines.Text(); matches.MatchString(line) {

@@ -144,7 +144,7 @@ func TestMovesCopyBeforeTheyDropAndEnd(t *testing.T) {
 					}
 					current[p] = Partition{Replicas: next, CaughtUp: next}
 					if step < 4 {
-						current[p].CaughtUp = append(kept, subset(t, without(next, kept), "finished")...)
+						current[p].CaughtUp = slices.Concat(kept, subset(t, without(next, kept), "finished"))
 					}
 				}
 			}

@@ -19,7 +19,7 @@ import (
 
 // repack returns an uncompressed batch with its records packed by pack.
 func repack(b Batch, codec Codec, pack func([]byte) []byte) Batch {
-	packed := Batch(slices.Concat(b[:HeaderSize], pack(b[HeaderSize:])))
+	packed := slices.Concat(b[:HeaderSize], pack(b[HeaderSize:]))
 	packed.setCodec(codec)
 	return packed.seal()
 }

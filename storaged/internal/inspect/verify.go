@@ -135,11 +135,12 @@ func (v *verifier) findTargets(dir string) (targets []target, err error) {
 	for _, dir := range dirs {
 		entries, err := vfs.OS{}.ReadDir(dir)
 		id, _ := partitionOf(dir)
-		if err != nil {
+		switch {
+		case err != nil:
 			v.problemf(dir, 0, "%v", err)
-		} else if len(segmentBases(entries)) > 0 {
+		case len(segmentBases(entries)) > 0:
 			targets = append(targets, target{dir, entries, recoveryPoints[id]})
-		} else if recoveryPoints[id] > 0 {
+		case recoveryPoints[id] > 0:
 			v.problemf(dir, 0, "there is no segment, but %s says that the log reached offset %d", logdirs.RecoveryPointFile, recoveryPoints[id])
 		}
 	}

@@ -47,7 +47,7 @@ func TestTheLogBehavesLikeAListOfRecords(t *testing.T) {
 				}
 			}()
 			m.lazy = seed%2 == 0
-			must(t, m.rig.boot(false))
+			must(t, m.boot(false))
 			m.run(80)
 		})
 	}

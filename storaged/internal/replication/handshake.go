@@ -126,7 +126,7 @@ func exchange(conn net.Conn, first bool, send []byte, receive func() error) erro
 func (c credentials) hello() []byte {
 	hello := append([]byte(magic), c.oldest, c.newest)
 	hello = append(hello, make([]byte, nonceSize)...)
-	rand.Read(hello[len(hello)-nonceSize:]) //nolint:errcheck // it never fails
+	rand.Read(hello[len(hello)-nonceSize:]) // it never fails
 	return append(append(hello, byte(len(c.name))), c.name...)
 }
 

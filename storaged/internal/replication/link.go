@@ -299,7 +299,8 @@ func (route *route) appendRecords(out []byte, log *replicaLog, msg *isr.Message)
 }
 
 func checkCRCs(batches []byte) (err error) {
-	for b := batch.Batch(nil); err == nil && len(batches) > 0; {
+	for err == nil && len(batches) > 0 {
+		var b batch.Batch
 		if b, batches, err = batch.Next(batches); err == nil {
 			err = b.CheckCRC()
 		}

@@ -11,11 +11,13 @@ import (
 	"github.com/cordwood-io/cordwood/storaged/internal/replication/isr"
 )
 
-// What a Store holds.
 type (
-	Record  = isr.Record
+	// Record is what a Store holds for a partition.
+	Record = isr.Record
+	// Removal is a copy that a Record says to delete.
 	Removal = isr.Removal
-	State   = isr.State
+	// State is the part of a Record that replicas swap.
+	State = isr.State
 )
 
 // ErrConflict means that a swap did not happen. After any other error it may have, or may yet.

@@ -103,7 +103,7 @@ func answers[R kmsg.Request](minVersion, maxVersion int16, answer func(*session,
 		if err := c.decode(request); err != nil {
 			return err
 		}
-		response := answer(s, ctx, request.(R)) //nolint:errcheck // the table pairs each key with its type
+		response := answer(s, ctx, request.(R)) // the table pairs each key with its type
 		response.SetVersion(c.version)
 		return c.reply(response)
 	}

@@ -29,7 +29,7 @@ func (s *session) code(err error) int16 {
 	}
 	known := kafkaError(err)
 	s.requestMetrics[s.answering].Failed(known.Message)
-	if known == kerr.UnknownServerError { //nolint:errorlint // already unwrapped
+	if known == kerr.UnknownServerError { // already unwrapped
 		s.Logger.Error("a request failed", "api", APIName(s.answering), "error", err)
 	}
 	return known.Code

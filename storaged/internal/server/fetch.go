@@ -48,7 +48,7 @@ type fetchPartition struct {
 var fetches = sync.Pool{New: func() any { return &fetch{wake: make(chan struct{}, 1)} }}
 
 func (s *session) fetch(ctx context.Context, c *call) error {
-	f := fetches.Get().(*fetch) //nolint:errcheck // the pool holds nothing else
+	f := fetches.Get().(*fetch)
 	defer f.recycle()
 	if err := c.decode(&f.request); err != nil {
 		return err

@@ -66,7 +66,7 @@ var produceQueues = sync.Pool{New: func() any { return new(produceQueue) }}
 // produce writes a request's batches and leaves the answer to Settle.
 func (s *session) produce(ctx context.Context, c *call) error {
 	if s.unanswered == nil {
-		s.unanswered = produceQueues.Get().(*produceQueue) //nolint:errcheck // the pool holds nothing else
+		s.unanswered = produceQueues.Get().(*produceQueue)
 	}
 	q := s.unanswered
 	firstTopic, firstPartition := len(q.topics), len(q.partitions)

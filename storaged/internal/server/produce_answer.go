@@ -79,7 +79,7 @@ func awaitWrites(ctx context.Context, request *produceRequest, partitions []prod
 			}
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithDeadline(ctx, request.began.Add(timeout))
-			defer cancel() //nolint:gocritic // runs once
+			defer cancel() // runs once
 			bounded = true
 		}
 		p.err = p.replica.Await(ctx, p.appended, request.acks)

@@ -88,7 +88,7 @@ func (b *budget) grant() {
 		if b.newestsTurn {
 			next = b.waiters.Back()
 		}
-		w := next.Value.(*waiter) //nolint:errcheck // the list holds nothing else
+		w := next.Value.(*waiter)
 		if b.used+w.bytes > b.limit {
 			return
 		}

@@ -29,7 +29,7 @@ var outputBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, small
 // Bytes returns what is gathered. Append to it and pass the result to Set.
 func (o *Output) Bytes() []byte {
 	if o.buffer == nil {
-		o.buffer = outputBuffers.Get().(*[]byte) //nolint:errcheck // the pool holds nothing else
+		o.buffer = outputBuffers.Get().(*[]byte)
 	}
 	return *o.buffer
 }

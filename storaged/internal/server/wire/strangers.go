@@ -63,7 +63,7 @@ func (s *Server) makeRoom(c *conn) bool {
 		if oldest == nil {
 			return false
 		}
-		displaced := oldest.Value.(*conn) //nolint:errcheck // the list holds nothing else
+		displaced := oldest.Value.(*conn)
 		displaced.abort()
 		s.forget(displaced)
 	}
