@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	memoryLimitVariable = "MEMORY_LIMIT"
 	// assumedMemory sizes the limits of a daemon that is told of no memory limit.
 	assumedMemory = 1 << 30
 	// A pod with no limit is told its node's memory, which is not all its own.
@@ -24,7 +25,7 @@ const (
 // operator sets MEMORY_LIMIT from the container's limit.
 func defaultSettings() (*cluster.Settings, error) {
 	memory := int64(assumedMemory)
-	if text, set := os.LookupEnv("MEMORY_LIMIT"); set {
+	if text, set := os.LookupEnv(memoryLimitVariable); set {
 		var err error
 		if memory, err = strconv.ParseInt(text, 10, 64); err != nil || memory < leastMemory {
 			return nil, fmt.Errorf("MEMORY_LIMIT is %q: the daemon needs a number of bytes, at least %d (32Mi)", text, leastMemory)

@@ -28,6 +28,8 @@ const (
 	never = "9223372036854775807"
 	// hack/kafka's first broker listens on the first of these.
 	kafkaPlain, kafkaTLS = "127.0.0.1:19092", "127.0.0.1:19292"
+	// metricsAddress is the same for a standalone daemon and within a pod.
+	metricsAddress = "127.0.0.1:9090"
 )
 
 // A broker is Cordwood or Kafka, with all of its processes.
@@ -68,8 +70,8 @@ func (k *broker) create(b *testing.B, name string, partitions int32, configs ...
 	return k.topic(b, name, partitions)
 }
 
-func startStandalone(b *testing.B, args ...string) *broker {
-	daemon := daemontest.Start(b, daemontest.Options{Args: args})
+func startStandalone(b *testing.B) *broker {
+	daemon := daemontest.Start(b, daemontest.Options{Args: []string{"--pprof", "--metrics-listen=" + metricsAddress}})
 	k := &broker{name: "Cordwood", bootstrap: daemon.Addr, pids: []int{daemon.PID()}, dir: daemon.LogDirs[0]}
 	k.stop = func(crash bool) {
 		if crash {
@@ -134,6 +136,7 @@ func startPods(b *testing.B, replicas int) (ns *nodetest.Namespace, k *broker, b
 	ns.ApplyTopic("bench", fmt.Sprintf("{partitions: %d, replicas: %d, storage: {size: 100Gi}, config: {flush.messages: '%s'}}", connections, replicas, never))
 	k = &broker{name: "Cordwood", bootstrap: ns.AwaitReady("bench")}
 	ns.Kubectl("wait", "--for=condition=Reconciling=False", "--timeout=2m", "topics", "--all")
+	ns.Kubectl("annotate", "daemons.cordwood.io", "--all", "cordwood.io/pprof=true")
 	for ordinal := range replicas {
 		daemon := v1alpha1.DaemonName("bench", ordinal)
 		k.pids = append(k.pids, ns.PID(daemon))

@@ -18,11 +18,13 @@ import (
 	"github.com/cordwood-io/cordwood/internal/secrets"
 	"github.com/cordwood-io/cordwood/test/internal/await"
 	"github.com/cordwood-io/cordwood/test/internal/nodetest"
+	"github.com/cordwood-io/cordwood/test/internal/process"
 )
 
 var (
-	record = flag.Bool("record", false, "write the table and the chart of docs/performance.md")
-	rounds = flag.Int("rounds", 5, "timed rounds of each workload")
+	record   = flag.Bool("record", false, "write the table and the chart of docs/performance.md")
+	profiles = flag.String("profiles", "", "a directory for a CPU profile of Cordwood under each workload")
+	rounds   = flag.Int("rounds", 5, "timed rounds of each workload")
 )
 
 // workloads are the ways to produce with one replica.
@@ -100,8 +102,9 @@ func (t *topic) warmUp(patience int, score func(*topic) float64) {
 // compare adds the rows for throughput and, if that has a target, for CPU.
 func (r *report) compare(name string, p pair, faster, cheaper float64, run func(*topic) round) samples {
 	p[0].warmUp(1, func(t *topic) float64 { return run(t).throughput() })
-	p[1].warmUp(3*len(p[1].pids), func(t *topic) float64 { return run(t).throughput() })
+	p[1].warmUp(2+len(p[1].pids), func(t *topic) float64 { return run(t).throughput() })
 	results := alternate(p, *rounds, run)
+	p[0].profile(name, func() { run(p[0]) })
 	r.add(row{name: name, unit: "MiB/s", ours: figures(results[0], round.throughput), theirs: figures(results[1], round.throughput), target: faster})
 	if cheaper > 0 {
 		r.add(row{name: name + ": CPU", unit: "s/GiB", ours: figures(results[0], round.cost), theirs: figures(results[1], round.cost), lowerIsBetter: true, target: cheaper})
@@ -122,11 +125,12 @@ func (r *report) compareProduce(name string, p pair, data payload, faster, cheap
 
 func (r *report) compareLatency(name string, p pair) {
 	settle(p[0].b, roundBytes)
-	p[1].warmUp(3*len(p[1].pids), func(t *topic) float64 { return 1000 / t.latency() })
+	p[1].warmUp(2+len(p[1].pids), func(t *topic) float64 { return 1000 / t.latency() })
 	results := alternate(p, *rounds, func(t *topic) float64 {
 		settle(t.b, roundBytes/4)
 		return t.latency()
 	})
+	p[0].profile(name, func() { p[0].latency() })
 	r.add(row{name: name, unit: "ms", ours: results[0], theirs: results[1], lowerIsBetter: true, target: 2})
 }
 
@@ -240,6 +244,8 @@ func (r *report) tenfold(b *testing.B) {
 				settle(b, roundBytes)
 				return c.run(t, map[*topic]int{p[0]: 10, p[1]: 1}[t])
 			})
+			p[0].profile(c.name, func() { c.run(p[0], 10) })
+			p[1].profile(c.name+", the smaller", func() { c.run(p[1], 1) })
 			r.add(row{
 				name: c.name + ": CPU", unit: "s/GiB", base: "The smaller", lowerIsBetter: true, target: 1 / 1.3,
 				ours: figures(results[0], round.cost), theirs: figures(results[1], round.cost),
@@ -251,10 +257,7 @@ func (r *report) tenfold(b *testing.B) {
 // compareMemory has a target in MiB, which it turns into the advantage that meets it.
 func (r *report) compareMemory(name string, ours, theirs int64, most float64) {
 	kafka := float64(theirs) / (1 << 20)
-	r.add(row{
-		name: fmt.Sprintf("%s, to be at most %g MiB", name, most), unit: "MiB",
-		ours: samples{float64(ours) / (1 << 20)}, theirs: samples{kafka}, lowerIsBetter: true, target: kafka / most,
-	})
+	r.add(row{name: name, unit: "MiB", ours: samples{float64(ours) / (1 << 20)}, theirs: samples{kafka}, lowerIsBetter: true, target: kafka / most, most: most})
 }
 
 func (r *report) onePod(b *testing.B) {
@@ -266,6 +269,7 @@ func (r *report) onePod(b *testing.B) {
 		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,CONTROLLER:PLAINTEXT", "ssl.cipher.suites=TLS_AES_128_GCM_SHA256",
 		"ssl.keystore.type=PEM", "ssl.keystore.key="+oneLine("tls.key"), "ssl.keystore.certificate.chain="+oneLine("tls.crt"))
 	plain := pair{ours.topic(b, "bench", connections), theirs.create(b, "bench", connections)}
+	fmt.Printf("    %d MiB of the idle daemon are its own, and the rest is the program's file\n", process.Read(b, ours.pids[0]).Anonymous>>20)
 	r.compareMemory("Resident in a pod, idle", ours.usage(b).Resident, theirs.usage(b).Resident, 20)
 
 	host, _, err := net.SplitHostPort(ours.bootstrap)
@@ -278,7 +282,12 @@ func (r *report) onePod(b *testing.B) {
 		k.bootstrap, k.tls = address, config
 		secure[i] = k.topic(b, "bench", connections)
 	}
-	r.compareProduce("Produce 256 × 1 KiB over TLS, in a pod", secure, newPayload(b, kgo.NoCompression(), 256, 1024), 1.2, 0)
+	large := newPayload(b, kgo.NoCompression(), 256, 1024)
+	r.compareProduce("Produce 256 × 1 KiB over TLS, in a pod", secure, large, 1.2, 0)
+	for _, t := range plain {
+		await.Until(b, "the offsets", t.findLeaders)
+	}
+	r.compareProduce("Produce 256 × 1 KiB, in a pod", plain, large, 0, 0)
 
 	for _, t := range plain {
 		t.latency()

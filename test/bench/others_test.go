@@ -23,6 +23,7 @@ import (
 
 	"github.com/cordwood-io/cordwood/test/internal/await"
 	"github.com/cordwood-io/cordwood/test/internal/kafkatest"
+	"github.com/cordwood-io/cordwood/test/internal/nodetest"
 )
 
 // copyLimit is the throughput of reading sockets into files, with no protocol.
@@ -90,6 +91,25 @@ func (t *topic) latency() float64 {
 	delays = delays[total/6:] // without those that waited for the connections
 	slices.Sort(delays)
 	return delays[len(delays)*99/100].Seconds() * 1000
+}
+
+var notInFileName = regexp.MustCompile(`\W+`)
+
+// profile repeats work while it takes a CPU profile of the first daemon, if profiles are wanted.
+func (t *topic) profile(name string, work func()) {
+	if *profiles == "" {
+		return
+	}
+	file, done := filepath.Join(*profiles, notInFileName.ReplaceAllString(name, "-")+".pprof"), make(chan error, 1)
+	go func() {
+		_, err := nodetest.Try("", "nsenter", "--net", "--target", strconv.Itoa(t.pids[0]),
+			"curl", "--fail", "--silent", "--noproxy", "*", "--create-dirs", "--output", file, "http://"+metricsAddress+"/debug/pprof/profile?seconds=3")
+		done <- err
+	}()
+	for len(done) == 0 {
+		work()
+	}
+	must(t.b, <-done)
 }
 
 var perfResult = regexp.MustCompile(`records sent, .*\(([0-9.]+) MB/sec\).*99.9th`)

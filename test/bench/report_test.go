@@ -39,6 +39,8 @@ type row struct {
 	lowerIsBetter    bool
 	// target is the least advantage that is wanted, or 0.
 	target float64
+	// most is the figure that the target stands for, where that is what is wanted.
+	most float64
 }
 
 func (r row) advantage() float64 {
@@ -51,7 +53,10 @@ func (r row) advantage() float64 {
 func (r row) String() string {
 	target, theirs := "", r.theirs.String()
 	if r.target > 0 {
-		if target = figure(r.target) + "×"; r.advantage() < r.target {
+		if target = figure(r.target) + "×"; r.most > 0 {
+			target = fmt.Sprintf("%g %s", r.most, r.unit)
+		}
+		if r.advantage() < r.target {
 			target += " **missed**"
 		}
 	}
@@ -91,7 +96,7 @@ func (r *report) chart() string {
 	line(`<rect width="%d" height="%d" fill="white"/>`, width, height)
 	line(`<text x="%d" y="18" text-anchor="middle">Cordwood's advantage over Kafka. A black mark is the target; an orange bar misses it.</text>`, width/2)
 	for _, grid := range []float64{0.5, 1, 2, 4, 8, 16, 32, 64, 128} {
-		line(`<path d="M%.0f %dV%d" stroke="#ddd"/><text x="%[1]f" y="%[4]d" text-anchor="middle">%g×</text>`, x(grid), top-4, height-28, height-12, grid)
+		line(`<path d="M%.0f %dV%d" stroke="#ddd"/><text x="%.0[1]f" y="%[4]d" text-anchor="middle">%g×</text>`, x(grid), top-4, height-28, height-12, grid)
 	}
 	for i, row := range rows {
 		y, end, colour := top+step*i, x(row.advantage()), "#2b7bba"

@@ -129,6 +129,10 @@ func varint(buf []byte, pos int) (value int64, next int) {
 	if first := buf[pos]; first < 0x80 {
 		return int64(first>>1) ^ -int64(first&1), pos + 1
 	}
+	if pos+1 < len(buf) && buf[pos+1] < 0x80 {
+		zigzag := int64(buf[pos]&0x7f) | int64(buf[pos+1])<<7
+		return zigzag>>1 ^ -(zigzag & 1), pos + 2
+	}
 	value, n := binary.Varint(buf[pos:])
 	if n <= 0 {
 		return 0, -1

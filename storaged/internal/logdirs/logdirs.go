@@ -37,9 +37,10 @@ type Options struct {
 	// changes. It must not block.
 	OnChange func()
 
-	// ProducerIDExpiration and Producers go to each log.
+	// ProducerIDExpiration, Producers and Unpaced go to each log.
 	ProducerIDExpiration time.Duration
 	Producers            *partlog.ProducerPool
+	Unpaced              bool
 	// CleanerMapBytes bounds the key map of a compaction. Zero means the log's default.
 	CleanerMapBytes int
 }

@@ -61,6 +61,8 @@ type Options struct {
 	ProducerIDExpiration time.Duration
 	// MaxProducerIDs is how many producers are remembered. The default is 10,000.
 	MaxProducerIDs int
+	// Unpaced leaves it to the kernel when to write unsynced data out, so that a burst runs at the speed of memory.
+	Unpaced bool
 	// Producers is shared by the logs of a daemon, and may be nil.
 	Producers *ProducerPool
 	// Now defaults to time.Now.

@@ -168,7 +168,7 @@ func (l *Log) paceWriteback() {
 	const page = 4096
 	s := l.active
 	from, to := max(l.writtenBack, s.SyncedSize()), s.Size()/page*page
-	if to-from < writebackBytes || l.writingBack.Load() || !s.Acquire() {
+	if l.opts.Unpaced || to-from < writebackBytes || l.writingBack.Load() || !s.Acquire() {
 		return
 	}
 	l.writingBack.Store(true)

@@ -9,12 +9,14 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/cordwood-io/cordwood/api/v1alpha1"
 	"github.com/cordwood-io/cordwood/test/internal/await"
@@ -29,6 +31,7 @@ type Namespace struct {
 }
 
 var connect = sync.OnceValues(func() (client.Client, error) {
+	log.SetLogger(logr.Discard()) // or it prints a stack when first used late
 	types := runtime.NewScheme()
 	if err := errors.Join(scheme.AddToScheme(types), v1alpha1.AddToScheme(types)); err != nil {
 		return nil, err
@@ -98,8 +101,8 @@ func (ns *Namespace) diagnostics() string {
 		}
 	}
 	fmt.Fprintln(&report, "\n--- the operator's log")
-	log, _ := Try("", "kubectl", "logs", "--namespace="+operatorNamespace, "deployment/cordwood-operator", "--tail=500")
-	for line := range strings.Lines(log) {
+	lines, _ := Try("", "kubectl", "logs", "--namespace="+operatorNamespace, "deployment/cordwood-operator", "--tail=500")
+	for line := range strings.Lines(lines) {
 		if strings.Contains(line, ns.Name) {
 			report.WriteString(line)
 		}

@@ -28,6 +28,9 @@ const (
 	// slowestRate, in bytes a second, is the least that a client must move
 	// while others wait for the memory that it holds.
 	slowestRate = 4 << 20
+	// answerEvery is how many bytes of requests that have already arrived may
+	// share one write of answers, which costs as much as handling 16 KiB.
+	answerEvery = 128 << 10
 )
 
 // conn is one client connection. Only abort, interruptRead and stalledAt may be
@@ -47,6 +50,8 @@ type conn struct {
 	unread   unreadCounter
 	// held is this connection's share of the server's budget.
 	held int
+	// unanswered counts the bytes of requests since answers were last sent.
+	unanswered int
 	// readDeadline is what the socket was last given.
 	readDeadline time.Time
 	// stalledAt is when, in Unix nanoseconds, the transfer under way becomes
@@ -103,10 +108,11 @@ func (c *conn) serve() error {
 			c.server.setStranger(c, false)
 		}
 		err := c.serveRequest(session)
-		if err == nil && c.nextHasArrived(session.Gathering()) && !c.out.Full() {
+		if err == nil && c.nextHasArrived(session.Gathering() || c.unanswered < answerEvery) && !c.out.Full() {
 			continue
 		}
 		// Earlier requests get their answers even if this one was bad.
+		c.unanswered = 0
 		if settleErr := session.Settle(c.ctx, &c.out); err == nil {
 			err = settleErr
 		}
@@ -150,6 +156,7 @@ func (c *conn) serveRequest(session Session) error {
 	if err != nil {
 		return err
 	}
+	c.unanswered += size
 	cost, err := session.Cost(apiKey, size)
 	if err != nil {
 		return err
