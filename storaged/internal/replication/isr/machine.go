@@ -119,6 +119,10 @@ func (m *Machine) Fail(now Time) {
 // so it starts a new incarnation.
 func (m *Machine) Damage(now Time) {
 	m.now, m.self.Damaged = now, true
+	// A record that already says so is no help: word of the last repair may be on its way.
+	if m.enrolled() && m.damaged() && m.rec.State.Member(m.self.Name).Damaged {
+		m.self.Incarnation++
+	}
 	if m.follower != nil {
 		m.newSession(0) // which starts with a repair
 	}

@@ -58,6 +58,7 @@ var mutants = []mutant{
 	{"a damaged log does not outrank", "election.go", "!other.Reported || other.Damaged", "!other.Reported", "TestDamagedLog"},
 	{"a damaged log does not lead", "member.go", "Damaged: m.damaged()", "Damaged: false", "TestDamagedLog"},
 	{"damage ends an incarnation", "member.go", "m.self.Incarnation++", "", "TestLeaderThatFindsDamage"},
+	{"and so does damage after a repair", "machine.go", "m.self.Incarnation++", "", "TestDamageRightAfter"},
 	{"another volume is no candidate", "member.go", "intact := sameCopy &&", "intact := (sameCopy || true) &&", "TestWithEveryGoodCopyLost"},
 	{"a new copy is no candidate", "member.go", " && !m.self.Created", "", "TestWithEveryGoodCopyLost"},
 	{"no candidate, no leader", "election.go", "return len(s.Candidates) > 0", "return true", "TestWithEveryGoodCopyLost"},

@@ -165,6 +165,44 @@ func TestFollowerKeepsCommittedRecordsThatItsLeaderLacks(t *testing.T) {
 	}
 }
 
+func TestAfterAPowerCutAShorterLogWaitsForEver(t *testing.T) {
+	rec := amended(record("", 0), func(s *State) {
+		s.Candidates = []string{"a", "b"}
+		s.setMember(Member{Name: "b", Directory: "b0", Incarnation: 2, Reported: true, Position: Position{0, 3}})
+	})
+	a := running(t, "a", newLog(0), rec)
+	a.land() // its report
+	a.wait(time.Hour)
+	a.mustProposeNothing()
+}
+
+func TestDamageRightAfterARepairEndsTheIncarnationToo(t *testing.T) {
+	rec := amended(record("b", 0, "b", "c"), func(s *State) { s.setMember(Member{Name: "a", Directory: "a0", Incarnation: 1, Damaged: true}) })
+	a := running(t, "a", newLog(0), rec)
+	if proposed := a.proposal(); proposed.Member("a").Damaged {
+		t.Fatal("the repair is not being reported")
+	}
+	a.Damage(0)
+	a.land()
+	proposed := a.proposal()
+	if member := proposed.Member("a"); member.Incarnation == 1 || !member.Damaged {
+		t.Errorf("what it acknowledged before still counts: %+v", member)
+	}
+}
+
+func TestWithFlushAFollowerAcknowledgesNoMoreThanItHasSynced(t *testing.T) {
+	rec, flush := record("a", 0, "a", "b"), Config{FlushMessages: 1}
+	a, b := newActor(t, a1, newLog(), flush, rec), newActor(t, b2, newLog(), flush, rec)
+	a.write(1)
+	mustConverge(t, b, a)
+	b.log.sync()
+	a.write(1)
+	a.log.sync()
+	a.pass(b)
+	b.pass(a)
+	a.mustHaveCommitted(1, "the follower has two records and has synced one")
+}
+
 func TestWithFlushOnlySyncedRecordsCount(t *testing.T) {
 	rec, flush := record("a", 0, "a", "b"), Config{FlushMessages: 1}
 	a, b := newActor(t, a1, newLog(), flush, rec), newActor(t, b2, newLog(), flush, rec)
