@@ -42,9 +42,8 @@ func (p *pass) releaseClaims(ctx context.Context) error {
 
 // ownClaims puts a claim from before at the Topic's mercy only once its daemon has shown that it holds this topic.
 func (p *pass) ownClaims(ctx context.Context) error {
-	contradicted := retained.CheckReports(p.seen, p.want, p.identity.TopicID) != nil // placePartitions reports it
-	if p.topic.Spec.Storage.WhenDeleted != v1alpha1.DeleteVolumes || contradicted {
-		return nil
+	if p.topic.Spec.Storage.WhenDeleted != v1alpha1.DeleteVolumes || retained.CheckReports(p.seen, p.want, p.identity.TopicID) != nil {
+		return nil //nolint:nilerr // placePartitions reports the contradiction
 	}
 	for _, claim := range p.seen.Claims {
 		if metav1.GetControllerOfNoCopy(claim) != nil || claim.DeletionTimestamp != nil || !claim.Empty() && !p.seen.Reported(claim.Ordinal) {
