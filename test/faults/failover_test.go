@@ -96,9 +96,13 @@ func (tp topic) time(act func(), checks ...func(*v1alpha1.Partition) bool) []tim
 	var list v1alpha1.PartitionList
 	selection := []client.ListOption{client.InNamespace(tp.Name), client.MatchingLabels{v1alpha1.TopicLabel: tp.name}}
 	tp.must(watcher.List(ctx, &list, selection...))
-	events, err := watcher.Watch(ctx, &list, append(selection, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})...)
-	tp.must(err)
-	defer events.Stop()
+	watchFrom := func(version string) watch.Interface {
+		events, err := watcher.Watch(ctx, &list, append(selection, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: version}})...)
+		tp.must(err)
+		return events
+	}
+	version := list.ResourceVersion
+	events := watchFrom(version) // it ends with ctx
 
 	start, took, passed, left := time.Now(), make([]time.Duration, len(checks)), map[[2]int]bool{}, len(checks)*len(list.Items)
 	note := func(p *v1alpha1.Partition) {
@@ -114,11 +118,17 @@ func (tp topic) time(act func(), checks ...func(*v1alpha1.Partition) bool) []tim
 	}
 	start = time.Now()
 	for act(); left > 0; {
-		event := <-events.ResultChan()
+		event, open := <-events.ResultChan()
+		if !open { // the API server ends a watch that falls behind
+			events = watchFrom(version)
+			continue
+		}
 		if event.Type != watch.Modified {
 			tp.t.Fatalf("the watch ended with %d checks to go: %v", left, event)
 		}
-		note(event.Object.(*v1alpha1.Partition))
+		changed := event.Object.(*v1alpha1.Partition)
+		version = changed.ResourceVersion
+		note(changed)
 	}
 	return took
 }
