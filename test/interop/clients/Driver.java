@@ -6,6 +6,8 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Future;
+import java.util.function.Function;
+import org.apache.kafka.clients.consumer.ConsumerRecords;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.consumer.KafkaShareConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
@@ -64,7 +66,7 @@ public class Driver {
         try (var consumer = new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer())) {
             consumer.subscribe(List.of(topic));
             while (count > 0) {
-                var records = consumer.poll(PATIENCE);
+                var records = patiently(consumer::poll);
                 if (records.isEmpty()) {
                     throw new IllegalStateException(count + " records never came");
                 }
@@ -72,6 +74,16 @@ public class Driver {
                 count -= records.count();
             }
         }
+    }
+
+    /** Polls briefly and often, as applications do: a poll that is already waiting does not see an error arrive. */
+    private static ConsumerRecords<String, String> patiently(Function<Duration, ConsumerRecords<String, String>> poll) {
+        long deadline = System.nanoTime() + PATIENCE.toNanos();
+        ConsumerRecords<String, String> records;
+        do {
+            records = poll.apply(Duration.ofMillis(100));
+        } while (records.isEmpty() && System.nanoTime() - deadline < 0);
+        return records;
     }
 
     private void transact() {
@@ -86,7 +98,7 @@ public class Driver {
         var consumer = new KafkaShareConsumer<>(config, new StringDeserializer(), new StringDeserializer());
         try {
             consumer.subscribe(List.of(topic));
-            consumer.poll(PATIENCE);
+            patiently(consumer::poll);
         } finally {
             // By default it would wait a minute to leave the group that it never joined.
             try {
