@@ -85,6 +85,40 @@ func (c *cursor) next() bool {
 		}
 		return false
 	}
+	return c.nextOrdinary() || c.nextAny()
+}
+
+// nextOrdinary is nextAny for a record under 8 KiB with no headers, at half the cost, since all
+// that it calls is inlined. It leaves any other record, and every judgement of a bad one, to nextAny.
+func (c *cursor) nextOrdinary() bool {
+	size, pos := shortVarint(c.rest, 0)
+	if pos < 0 || size <= 0 || size > len(c.rest)-pos {
+		return false
+	}
+	encoded, rest := c.rest[pos:pos+size:pos+size], c.rest[pos+size:]
+	timeDelta, pos := shortVarint(encoded, 1)
+	offsetDelta, start := shortVarint(encoded, pos)
+	keySize, keyAt := shortVarint(encoded, start)
+	if keyAt < 0 {
+		return false
+	}
+	valueSize, valueAt := shortVarint(encoded, keyAt+max(keySize, 0))
+	headersAt := valueAt + valueSize
+	if valueAt < 0 || valueSize < 0 || headersAt != size-1 || encoded[headersAt] != 0 {
+		return false
+	}
+	c.Key, c.Value = nil, encoded[valueAt:headersAt:headersAt]
+	if keySize >= 0 {
+		c.Key = encoded[keyAt : keyAt+keySize : keyAt+keySize]
+	}
+	c.place(int64(offsetDelta), int64(timeDelta))
+	c.size, c.content, c.headers = size, encoded[start:], encoded[headersAt:]
+	c.rest = rest
+	c.index++
+	return true
+}
+
+func (c *cursor) nextAny() bool {
 	encoded, end := field(c.rest, 0)
 	if end < 0 || !c.decode(encoded) {
 		c.err = invalidf("record %d of %d is malformed or cut short", c.index, c.count)
@@ -112,12 +146,29 @@ func (c *cursor) decode(encoded []byte) bool {
 	if pos != len(encoded) || headers != 0 || offsetDelta < math.MinInt32 || offsetDelta > math.MaxInt32 {
 		return false
 	}
+	c.place(offsetDelta, timeDelta)
+	c.size, c.content, c.headers = len(encoded), encoded[start:], encoded[headersAt:]
+	return true
+}
+
+func (c *cursor) place(offsetDelta, timeDelta int64) {
 	c.Offset, c.Timestamp = c.baseOffset+offsetDelta, c.baseTimestamp
 	if !c.ignoreDeltas {
 		c.Timestamp += timeDelta
 	}
-	c.size, c.content, c.headers = len(encoded), encoded[start:], encoded[headersAt:]
-	return true
+}
+
+// shortVarint is varint for one or two bytes. It fails on more, and at the buffer's last byte.
+func shortVarint(buf []byte, pos int) (value, next int) {
+	if pos < 0 || pos+1 >= len(buf) {
+		return 0, -1
+	}
+	if value, next = int(buf[pos]), pos+1; value >= 0x80 {
+		if value, next = value&0x7f|int(buf[next])<<7, next+1; value >= 1<<14 {
+			return 0, -1
+		}
+	}
+	return value>>1 ^ -(value & 1), next
 }
 
 // varint reads a zigzag varint at pos and returns the position after it. That
