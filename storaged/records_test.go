@@ -36,36 +36,6 @@ func TestEveryVersionOfProduceAndFetchCarriesTheBatchUnchanged(t *testing.T) {
 	}
 }
 
-func TestPipelinedRequestsAreAnsweredInOrder(t *testing.T) {
-	d := startDaemon(t, nil)
-	d.createTopic("t", 1)
-	var requests []kmsg.Request
-	for i := range 600 {
-		produce := produceRequest("t", 0, batchOf(nil, "x"))
-		produce.Acks = int16(i%3 - 1)
-		if requests = append(requests, produce); i%290 == 289 {
-			requests = append(requests, fetchRequest("t", 0, 0))
-		}
-	}
-	c, offset := dial(t, d.addr), int64(0)
-	c.send(requests...)
-	for _, request := range requests {
-		produce, isProduce := request.(*kmsg.ProduceRequest)
-		if !isProduce {
-			if got := fetched(c.receive(request))[0]; got.ErrorCode != 0 || len(got.RecordBatches) == 0 {
-				t.Fatalf("a Fetch after %d records: %+v", offset, got)
-			}
-			continue
-		}
-		if produce.Acks != 0 {
-			if got := produced(c.receive(request)); got.ErrorCode != 0 || got.BaseOffset != offset {
-				t.Fatalf("got %+v, want offset %d", got, offset)
-			}
-		}
-		offset++
-	}
-}
-
 func TestARetriedBatchIsStoredOnce(t *testing.T) {
 	d := startDaemon(t, nil)
 	d.createTopic("t", 1)

@@ -17,7 +17,7 @@ import (
 func TestStoppingLeaderHandsOverFirst(t *testing.T) {
 	c, a, _, _ := threeReplicas(t, defaults())
 	r := a.replica()
-	inFlight, err := r.Append(batchOf("in flight"), acksAll)
+	inFlight, err := appendOne(r, batchOf("in flight"), acksAll)
 	must(t, err)
 	a.stop()
 	if state := c.current().State; state.Leader != "b" || !state.Member("a").Stopped {

@@ -260,7 +260,7 @@ func (d *daemon) tryWrite(b batch.Batch, acks int16) (Appended, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	r := d.replica()
-	appended, err := r.Append(b, acks)
+	appended, err := appendOne(r, b, acks)
 	if err == nil {
 		err = r.Await(ctx, appended, acks)
 	}
@@ -324,4 +324,9 @@ func mustBe(t testing.TB, err, want error) {
 	if !errors.Is(err, want) {
 		t.Fatalf("got error %v, want %v", err, want)
 	}
+}
+
+func appendOne(r *Replica, records []byte, acks int16) (appended Appended, err error) {
+	r.AppendAll([]partlog.Append{{Records: records}}, acks, func(_ int, a Appended, e error) { appended, err = a, e })
+	return appended, err
 }

@@ -41,7 +41,7 @@ func TestBelowTheMinimumNothingIsCommittedOrShown(t *testing.T) {
 	last.stop()
 	c.awaitInSync("a", "b")
 	b.replica().mu.Lock() // b copies nothing more
-	appended, err := a.replica().Append(batchOf("in doubt"), acksAll)
+	appended, err := appendOne(a.replica(), batchOf("in doubt"), acksAll)
 	must(t, err)
 	if a.replica().Settled(appended, acksAll) {
 		t.Error("a write is settled with one copy")
@@ -195,7 +195,7 @@ func BenchmarkReplicate(b *testing.B) {
 				if i >= len(window) {
 					must(b, r.Await(context.Background(), *slot, acksAll))
 				}
-				*slot, err = r.Append(records, acksAll)
+				*slot, err = appendOne(r, records, acksAll)
 				must(b, err)
 			}
 		})

@@ -1,12 +1,15 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/cordwood-io/cordwood/storaged/internal/partlog"
 	"github.com/cordwood-io/cordwood/storaged/internal/replication/isr"
 )
 
@@ -23,38 +26,53 @@ type Appended struct {
 	term *term
 }
 
-// Append writes one batch, which it may change in place and does not keep. It waits for no fsync and
-// no follower: unless acks is 0, call Await before answering the producer.
-func (r *Replica) Append(records []byte, acks int16) (Appended, error) {
-	return r.append(records, acks, anyEpoch)
+// AppendAll writes batches that arrived together, which it may change in place and does not keep, and
+// tells the outcome of each. It waits for no fsync and no follower: unless acks is 0, call Await
+// before answering the producer.
+func (r *Replica) AppendAll(batches []partlog.Append, acks int16, tell func(i int, a Appended, err error)) {
+	t, err := r.append(batches, acks, anyEpoch)
+	for i := range batches {
+		a, err := t.outcome(&batches[i], err)
+		tell(i, a, err)
+	}
 }
 
-// AppendInEpoch is Append with acks=all for a writer whose state belongs to one leader epoch.
+// AppendInEpoch writes one batch with acks=all, for a writer whose state belongs to one leader epoch.
 func (r *Replica) AppendInEpoch(records []byte, epoch int32) (Appended, error) {
-	return r.append(records, acksAll, epoch)
+	one := [1]partlog.Append{{Records: records}}
+	t, err := r.append(one[:], acksAll, epoch)
+	return t.outcome(&one[0], err)
 }
 
-func (r *Replica) append(records []byte, acks int16, epoch int32) (Appended, error) {
+// append returns the term in which the batches went to the log, or why none did.
+func (r *Replica) append(batches []partlog.Append, acks int16, epoch int32) (*term, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := r.term.Load()
 	if t == nil || epoch != anyEpoch && epoch != t.epoch {
-		return Appended{}, r.notLeader()
+		return nil, r.notLeader()
 	}
 	if err := r.machine.Admit(acks == acksAll); err != nil {
 		code := kerr.NotLeaderForPartition
 		if errors.Is(err, isr.ErrNotEnoughReplicas) {
 			code = kerr.NotEnoughReplicas
 		}
-		return Appended{}, fmt.Errorf("partition %s: %w: %w", r.id, err, code)
+		return nil, fmt.Errorf("partition %s: %w: %w", r.id, err, code)
 	}
-	a, err := t.log.AppendAsLeader(records, t.epoch)
-	if err != nil {
+	t.log.AppendAllAsLeader(batches, t.epoch)
+	if slices.ContainsFunc(batches, func(a partlog.Append) bool { return a.Err == nil }) {
+		now := r.manager.now()
+		r.machine.Appended(now, acks != 0)
+		r.act(now)
+	}
+	return t, nil
+}
+
+// outcome needs a term only if nothing refused the batch.
+func (t *term) outcome(a *partlog.Append, refusal error) (Appended, error) {
+	if err := cmp.Or(refusal, a.Err); err != nil {
 		return Appended{}, err
 	}
-	now := r.manager.now()
-	r.machine.Appended(now, acks != 0)
-	r.act(now)
 	return Appended{a.BaseOffset, a.LastOffset, a.LogAppendTime, a.LogStartOffset, t.epoch, t}, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/cordwood-io/cordwood/storaged/internal/access"
 	"github.com/cordwood-io/cordwood/storaged/internal/batch"
 	"github.com/cordwood-io/cordwood/storaged/internal/cluster"
+	"github.com/cordwood-io/cordwood/storaged/internal/partlog"
 	"github.com/cordwood-io/cordwood/storaged/internal/replication"
 )
 
@@ -28,12 +29,19 @@ const (
 var errTransactions = cluster.Refuse(kerr.UnsupportedVersion,
 	"Cordwood does not support transactions; unset transactional.id (idempotent producers work)")
 
-// produceQueue holds Produce requests that are written and not yet answered.
+// produceQueue holds Produce requests that are not yet answered.
 // Requests own runs of topics, and topics runs of partitions, in order.
 type produceQueue struct {
 	requests   []produceRequest
 	topics     []produceTopic
 	partitions []producePartition
+	// written is how many of partitions have their outcome from the log.
+	written int
+	// stage holds the batches of the others, once their frames are gone.
+	stage *stage
+	// run and runOwners are what writeRun reuses.
+	run       []partlog.Append
+	runOwners []*producePartition
 	// waits is set once some write needs a disk or a follower.
 	waits bool
 }
@@ -47,14 +55,17 @@ type produceRequest struct {
 }
 
 type produceTopic struct {
-	// name aliases the frame until the topic's batches are written.
+	// name aliases the frame until the topic is admitted.
 	name       string
 	partitions int
 }
 
 type producePartition struct {
 	index int32
-	// records aliases the frame, and is nil once it is written.
+	acks  int16
+	// pending means admitted and not yet written.
+	pending bool
+	// records aliases the frame or the stage, and means nothing unless pending.
 	records  []byte
 	replica  *replication.Replica
 	appended replication.Appended
@@ -63,7 +74,7 @@ type producePartition struct {
 
 var produceQueues = sync.Pool{New: func() any { return new(produceQueue) }}
 
-// produce writes a request's batches and leaves the answer to Settle.
+// produce writes a request's batches, or stages them, and leaves the answer to Settle.
 func (s *session) produce(ctx context.Context, c *call) error {
 	if s.unanswered == nil {
 		s.unanswered = produceQueues.Get().(*produceQueue)
@@ -77,10 +88,13 @@ func (s *session) produce(ctx context.Context, c *call) error {
 	partitions := q.partitions[firstPartition:]
 	for i := range q.topics[firstTopic:] {
 		topic := &q.topics[firstTopic+i]
-		s.appendTopic(&request, topic, partitions[:topic.partitions])
+		s.admitTopic(&request, topic, partitions[:topic.partitions])
 		partitions = partitions[topic.partitions:]
 	}
 	q.requests = append(q.requests, request)
+	if !s.stageBatches(q.partitions[firstPartition:], len(c.body)) {
+		s.writePending(q)
+	}
 	if len(q.partitions)+len(q.topics)+len(q.requests) >= maxGathered {
 		return s.Settle(ctx, c.out)
 	}
@@ -114,30 +128,22 @@ func (q *produceQueue) decode(c *call) (produceRequest, error) {
 	return request, nil
 }
 
-func (s *session) appendTopic(request *produceRequest, topic *produceTopic, partitions []producePartition) {
+func (s *session) admitTopic(request *produceRequest, topic *produceTopic, partitions []producePartition) {
 	var served *replication.Replica
-	var bytes, records int64
 	for i := range partitions {
 		p := &partitions[i]
 		if p.replica, p.err = s.replica(access.Write, topic.name, p.index); p.err == nil {
 			served, p.err = p.replica, checkProduce(request, topic.name, p.records)
 		}
-		if p.err == nil {
-			p.appended, p.err = p.replica.Append(p.records, request.acks)
+		if p.acks, p.pending = request.acks, p.err == nil; !p.pending {
+			p.records = nil
 		}
-		if p.err == nil {
-			bytes += int64(len(p.records))
-			records += p.appended.LastOffset - p.appended.BaseOffset + 1
-			s.unanswered.waits = s.unanswered.waits || request.acks != 0 && !p.replica.Settled(p.appended, request.acks)
-		}
-		p.records = nil
 	}
 	if served == nil {
 		topic.name = strings.Clone(topic.name)
-		return
+	} else {
+		topic.name = served.ID().Topic
 	}
-	topic.name = served.ID().Topic
-	s.Metrics.Topic(topic.name).Produced(bytes, records)
 }
 
 // checkProduce applies the rules that depend on the request and not on the log.

@@ -23,6 +23,7 @@ func (s *session) Settle(ctx context.Context, out *wire.Output) error {
 	}
 	s.unanswered, s.answering = nil, int16(kmsg.Produce)
 	defer q.recycle()
+	s.writePending(q)
 	topics, partitions := q.topics, q.partitions
 	for i := range q.requests {
 		request := &q.requests[i]
@@ -50,7 +51,7 @@ func (q *produceQueue) recycle() {
 	}
 	clear(q.topics)
 	clear(q.partitions)
-	*q = produceQueue{requests: q.requests[:0], topics: q.topics[:0], partitions: q.partitions[:0]}
+	*q = produceQueue{requests: q.requests[:0], topics: q.topics[:0], partitions: q.partitions[:0], run: q.run, runOwners: q.runOwners}
 	produceQueues.Put(q)
 }
 

@@ -34,6 +34,7 @@ type Server struct {
 
 	requestMetrics [apiKeys]*metrics.API
 	failedLogins   *loginThrottle
+	stages         stages
 }
 
 // Endpoint is how one listener meets its clients.
