@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -21,6 +22,9 @@ import (
 	"github.com/cordwood-io/cordwood/controllers/internal/specs"
 	"github.com/cordwood-io/cordwood/internal/version"
 )
+
+// gcPercent is below Go's default, which would double a heap that is nearly all long-lived cache.
+const gcPercent = 40
 
 // options are the operator's settings.
 type options struct {
@@ -59,6 +63,9 @@ func Command() *cobra.Command {
 	command.RunE = func(*cobra.Command, []string) error {
 		if err := errors.Join(setLogger(logLevel), o.complete(defaultsFile)); err != nil {
 			return err
+		}
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(gcPercent)
 		}
 		return run(ctrl.SetupSignalHandler(), o)
 	}
