@@ -26,6 +26,7 @@ func (OS) OpenFile(path string, flag int) (File, error) {
 	if err != nil {
 		return nil, err
 	}
+	widenReadAhead(f)
 	return osFile{f}, nil
 }
 

@@ -15,6 +15,12 @@ func lockFile(f *os.File) error {
 	return unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 }
 
+// widenReadAhead doubles how far the kernel reads ahead of a sequential reader. A fetch looks at its
+// last batch before it sends the first, and outside that window the look would wait for the disk.
+func widenReadAhead(f *os.File) {
+	_ = unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_SEQUENTIAL) // It is only advice.
+}
+
 func (f osFile) Sync() error {
 	for {
 		if err := unix.Fdatasync(int(f.Fd())); !errors.Is(err, unix.EINTR) {
