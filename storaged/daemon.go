@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -57,8 +56,7 @@ func (d *daemon) openDirs(clusterID string) (err error) {
 	d.dirs, err = logdirs.Open(logdirs.Options{
 		Paths: d.settings.LogDirs, ClusterID: clusterID, NodeID: d.settings.NodeID, Logger: d.logger,
 		ProducerIDExpiration: d.settings.ProducerIDExpiration, Producers: &partlog.ProducerPool{MaxBytes: int64(d.settings.ProducerBytes)},
-		// Under a memory limit, unwritten pages compete with the daemon's own.
-		Unpaced: os.Getenv(memoryLimitVariable) == "",
+		WritebackBytes: d.settings.WritebackBytes,
 		OnChange: func() {
 			if tell := d.onDiskChange.Load(); tell != nil {
 				(*tell)()

@@ -29,6 +29,8 @@ type Settings struct {
 	MaxConnections, MaxRequestBytes, InFlightBytes  int
 	FetchMaxBytes, DecompressedBytes, ProducerBytes int
 	MaxIdle                                         time.Duration
+	// WritebackBytes is that of each log, or 0.
+	WritebackBytes int64
 
 	// topicDefaults holds the topic configs that were given a default, by topic key.
 	topicDefaults map[string]string

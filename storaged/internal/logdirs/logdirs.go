@@ -37,10 +37,10 @@ type Options struct {
 	// changes. It must not block.
 	OnChange func()
 
-	// ProducerIDExpiration, Producers and Unpaced go to each log.
+	// ProducerIDExpiration, Producers and WritebackBytes go to each log.
 	ProducerIDExpiration time.Duration
 	Producers            *partlog.ProducerPool
-	Unpaced              bool
+	WritebackBytes       int64
 	// CleanerMapBytes bounds the key map of a compaction. Zero means the log's default.
 	CleanerMapBytes int
 }

@@ -185,7 +185,7 @@ func (s *Set) openLog(p *partition, topicID kafkaid.ID, config partlog.Config) (
 	log, err := partlog.Open(partlog.Options{
 		FS: s.opts.FS, Dir: p.path(), ID: p.id, TopicID: topicID, Config: config, Logger: s.opts.Logger,
 		Checkpoint: p.checkpoint(), Clean: p.clean, SaveCheckpoint: p.dir.saveCheckpoints, OnChange: s.opts.OnChange,
-		ProducerIDExpiration: s.opts.ProducerIDExpiration, Producers: s.opts.Producers, Unpaced: s.opts.Unpaced,
+		ProducerIDExpiration: s.opts.ProducerIDExpiration, Producers: s.opts.Producers, WritebackBytes: s.opts.WritebackBytes,
 	})
 	if err != nil {
 		untouched := errors.Is(err, partlog.ErrTopicIDMismatch) || errors.Is(err, partlog.ErrOldFormat) || errors.Is(err, partlog.ErrOpenTransaction)

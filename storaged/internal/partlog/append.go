@@ -237,6 +237,9 @@ func (l *Log) write(batches []byte, now int64) error {
 		}
 	}
 	l.end.Store(b.NextOffset())
+	if l.unsettled < settleBytes {
+		l.unsettledAt = now
+	}
 	l.unsettled += int64(len(batches))
 	l.paceWriteback()
 	l.armFlush()

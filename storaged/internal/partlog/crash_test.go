@@ -62,7 +62,7 @@ func deleting(offset int64) step {
 }
 
 func settling(r *rig) error {
-	r.unsettled, r.settledAt = settleBytes, 0
+	r.unsettled, r.unsettledAt = settleBytes, 0
 	return r.Maintain()
 }
 

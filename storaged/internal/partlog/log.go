@@ -61,8 +61,9 @@ type Options struct {
 	ProducerIDExpiration time.Duration
 	// MaxProducerIDs is how many producers are remembered. The default is 10,000.
 	MaxProducerIDs int
-	// Unpaced leaves it to the kernel when to write unsynced data out, so that a burst runs at the speed of memory.
-	Unpaced bool
+	// WritebackBytes is how much may be appended before the kernel is asked to start writing it out.
+	// Zero leaves that to the kernel.
+	WritebackBytes int64
 	// Producers is shared by the logs of a daemon, and may be nil.
 	Producers *ProducerPool
 	// Now defaults to time.Now.
@@ -111,7 +112,7 @@ type Log struct {
 	jitter      float64 // the active segment's share of segment.jitter.ms
 	writtenBack int64   // a position in the active segment
 	unsettled   int64   // bytes since the last snapshot
-	settledAt   int64
+	unsettledAt int64   // when they reached settleBytes
 	producers   producers
 	copying     bool // the copyingFile exists
 	flushTimer  *time.Timer

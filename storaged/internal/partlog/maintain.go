@@ -6,8 +6,8 @@ import (
 	"github.com/cordwood-io/cordwood/storaged/internal/segment"
 )
 
-// A log gets a new point to recover from once it has grown by settleBytes, but not more often than
-// every settleInterval.
+// A log gets a new point to recover from settleInterval after it has grown by settleBytes. The wait
+// keeps the fsync out of a short burst.
 const (
 	settleBytes    = 1 << 20
 	settleInterval = 5_000
@@ -44,7 +44,7 @@ func (l *Log) Maintain() error {
 func (l *Log) settleIfDue(now int64) error {
 	l.writing.Lock()
 	l.producers.expire(now - l.opts.ProducerIDExpiration.Milliseconds())
-	if l.unsettled < settleBytes || now-l.settledAt < settleInterval || l.active.Suspected() {
+	if l.unsettled < settleBytes || now-l.unsettledAt < settleInterval || l.active.Suspected() {
 		l.writing.Unlock()
 		return nil
 	}

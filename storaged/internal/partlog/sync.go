@@ -120,7 +120,7 @@ type settlement struct {
 
 // settlement describes the log's end. It needs writing, and the active segment's indexes written.
 func (l *Log) settlement() *settlement {
-	l.unsettled, l.settledAt = 0, l.now()
+	l.unsettled = 0
 	return &settlement{l.active, l.end.Load(), encodeSnapshot(l.producers.export())}
 }
 
@@ -159,16 +159,13 @@ func (l *Log) saveSettlement(s *settlement) error {
 	return l.check("save the state of the log", err)
 }
 
-// writebackBytes is how much may be written before the kernel is asked to start on it. That keeps
-// every fsync short, and the dirty pages far below the limit at which the kernel stalls writers.
-const writebackBytes = 8 << 20
-
-// paceWriteback needs writing. The request itself can block on a busy disk, so it runs apart.
+// paceWriteback keeps the dirty pages far below the limit at which the kernel stalls writers. It needs
+// writing. The request itself can block on a busy disk, so it runs apart.
 func (l *Log) paceWriteback() {
 	const page = 4096
 	s := l.active
 	from, to := max(l.writtenBack, s.SyncedSize()), s.Size()/page*page
-	if l.opts.Unpaced || to-from < writebackBytes || l.writingBack.Load() || !s.Acquire() {
+	if l.opts.WritebackBytes == 0 || to-from < l.opts.WritebackBytes || l.writingBack.Load() || !s.Acquire() {
 		return
 	}
 	l.writingBack.Store(true)

@@ -258,3 +258,34 @@ func TestReadersWritersAndUpkeepRunTogether(t *testing.T) {
 	must(t, l.Close())
 	equal(t, "end, damage and open files", []int{int(l.EndOffset()), len(l.Damage()), disk.OpenFiles()}, []int{900, 0, 0})
 }
+
+func TestAShortBurstIsSettledOnlyAfterTheInterval(t *testing.T) {
+	r := start(t, largeSegments)
+	r.clock.Add(10 * settleInterval)
+	for range 3 {
+		r.put("k", strings.Repeat("x", settleBytes/2))
+	}
+	r.clock.Add(settleInterval - 100)
+	must(t, r.Maintain())
+	equal(t, "synced before the interval", r.SyncedOffset(), 0)
+	r.clock.Add(100)
+	must(t, r.Maintain())
+	equal(t, "synced after it", r.SyncedOffset(), 3)
+}
+
+func TestWritebackStartsOnWholePagesOnceEnoughIsAppended(t *testing.T) {
+	for _, c := range []struct {
+		every int64
+		want  []int64
+	}{{0, []int64{0, 0, 0, 0}}, {8192, []int64{0, 8192, 8192, 16384}}} {
+		r := newRig(t, 1, largeSegments)
+		r.options.WritebackBytes = c.every
+		must(t, r.boot(false))
+		var got []int64
+		for range c.want {
+			r.put("k", strings.Repeat("x", 4500))
+			got = append(got, r.writtenBack)
+		}
+		equal(t, "positions written back", got, c.want)
+	}
+}
