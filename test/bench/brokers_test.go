@@ -129,16 +129,26 @@ func startKafka(b *testing.B, dirs []string, properties ...string) *broker {
 	return k
 }
 
-// startPods applies a Topic with the default resources. It also returns a directory on each of its volumes, for Kafka.
-func startPods(b *testing.B, replicas int) (ns *nodetest.Namespace, k *broker, beside []string) {
-	ns = nodetest.New(b)
+// Kafka has no memory limit, and so may keep a whole round in the page cache. A roomy pod may too.
+const (
+	defaultPod = "{}"
+	roomyPod   = "{resources: {limits: {memory: 4Gi}}}"
+)
+
+func newNamespace(b *testing.B) *nodetest.Namespace {
+	ns := nodetest.New(b)
 	ns.Apply(nodetest.Manifest("TopicCluster", "cordwood", "{offsets: {replicas: 1}, listeners: [{name: plain, port: 9092}, {name: tls, port: 9093, tls: true}]}"))
-	ns.ApplyTopic("bench", fmt.Sprintf("{partitions: %d, replicas: %d, storage: {size: 100Gi}, config: {flush.messages: '%s'}}", connections, replicas, never))
-	k = &broker{name: "Cordwood", bootstrap: ns.AwaitReady("bench")}
+	return ns
+}
+
+// startPods applies a Topic. It also returns a directory on each of its volumes, for Kafka.
+func startPods(b *testing.B, ns *nodetest.Namespace, name string, replicas int, pod string) (t *topic, beside []string) {
+	ns.ApplyTopic(name, fmt.Sprintf("{partitions: %d, replicas: %d, pod: %s, storage: {size: 100Gi}, config: {flush.messages: '%s'}}", connections, replicas, pod, never))
+	k := &broker{name: "Cordwood", bootstrap: ns.AwaitReady(name)}
 	ns.Kubectl("wait", "--for=condition=Reconciling=False", "--timeout=2m", "topics", "--all")
 	ns.Kubectl("annotate", "daemons.cordwood.io", "--all", "cordwood.io/pprof=true")
 	for ordinal := range replicas {
-		daemon := v1alpha1.DaemonName("bench", ordinal)
+		daemon := v1alpha1.DaemonName(name, ordinal)
 		k.pids = append(k.pids, ns.PID(daemon))
 		// Java would resolve VolumeDir's path to one that only the node has, so the volume is mounted again.
 		var stat unix.Stat_t
@@ -151,7 +161,7 @@ func startPods(b *testing.B, replicas int) (ns *nodetest.Namespace, k *broker, b
 			k.dir = mount
 		}
 	}
-	return ns, k, beside
+	return k.topic(b, name, connections), beside
 }
 
 // settle writes out what earlier rounds left, and touches the memory that this one will use: a virtual machine pays

@@ -113,7 +113,11 @@ func (r *report) compare(name string, p pair, faster, cheaper float64, run func(
 }
 
 func (r *report) compareProduce(name string, p pair, data payload, faster, cheaper float64) samples {
-	from := [2][]int64{p[0].marks(), p[1].marks()}
+	var from [2][]int64
+	for i, t := range p {
+		await.Until(t.b, "the offsets", t.findLeaders)
+		from[i] = t.marks()
+	}
 	ours := r.compare(name, p, faster, cheaper, func(t *topic) round {
 		settle(t.b, roundBytes)
 		return t.produce(data, connections, roundTime, roundBytes/len(t.pids))
@@ -261,14 +265,15 @@ func (r *report) compareMemory(name string, ours, theirs int64, most float64) {
 }
 
 func (r *report) onePod(b *testing.B) {
-	ns, ours, beside := startPods(b, 1)
+	ns := newNamespace(b)
+	ours, beside := startPods(b, ns, "bench", 1, defaultPod)
 	var access corev1.Secret
 	ns.Get(secrets.AccessName("cordwood"), &access)
 	oneLine := func(key string) string { return strings.ReplaceAll(string(access.Data[key]), "\n", `\n`) }
 	theirs := startKafka(b, beside, "listeners=PLAINTEXT://"+kafkaPlain+",SSL://"+kafkaTLS+",CONTROLLER://127.0.0.1:19192",
 		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,CONTROLLER:PLAINTEXT", "ssl.cipher.suites=TLS_AES_128_GCM_SHA256",
 		"ssl.keystore.type=PEM", "ssl.keystore.key="+oneLine("tls.key"), "ssl.keystore.certificate.chain="+oneLine("tls.crt"))
-	plain := pair{ours.topic(b, "bench", connections), theirs.create(b, "bench", connections)}
+	plain := pair{ours, theirs.create(b, "bench", connections)}
 	fmt.Printf("    %d MiB of the idle daemon are its own, and the rest is the program's file\n", process.Read(b, ours.pids[0]).Anonymous>>20)
 	r.compareMemory("Resident in a pod, idle", ours.usage(b).Resident, theirs.usage(b).Resident, 20)
 
@@ -276,18 +281,19 @@ func (r *report) onePod(b *testing.B) {
 	must(b, err)
 	config := nodetest.Login(access.Data).TLS()
 	config.ServerName = host
-	var secure pair
-	for i, address := range []string{host + ":9093", kafkaTLS} {
-		k := *plain[i].broker
-		k.bootstrap, k.tls = address, config
-		secure[i] = k.topic(b, "bench", connections)
+	secure := func(p pair) (secured pair) {
+		for i, address := range []string{host + ":9093", kafkaTLS} {
+			k := *p[i].broker
+			k.bootstrap, k.tls = address, config
+			secured[i] = k.topic(b, p[i].topic, connections)
+		}
+		return secured
 	}
 	large := newPayload(b, kgo.NoCompression(), 256, 1024)
-	r.compareProduce("Produce 256 × 1 KiB over TLS, in a pod", secure, large, 1.2, 0)
-	for _, t := range plain {
-		await.Until(b, "the offsets", t.findLeaders)
-	}
-	r.compareProduce("Produce 256 × 1 KiB, in a pod", plain, large, 0, 0)
+	roomy, _ := startPods(b, ns, "roomy", 1, roomyPod)
+	r.compareProduce("Produce 256 × 1 KiB over TLS, in a pod of 4Gi", secure(pair{roomy, plain[1]}), large, 1.2, 0)
+	r.compareProduce("Produce 256 × 1 KiB over TLS, in a default pod", secure(plain), large, 1.2, 0)
+	r.compareProduce("Produce 256 × 1 KiB, in a default pod", plain, large, 0, 0)
 
 	for _, t := range plain {
 		t.latency()
@@ -302,11 +308,15 @@ func (r *report) onePod(b *testing.B) {
 }
 
 func (r *report) threePods(b *testing.B) {
-	_, ours, beside := startPods(b, 3)
+	ns := newNamespace(b)
+	ours, beside := startPods(b, ns, "bench", 3, defaultPod)
 	theirs := startKafka(b, beside)
-	p := pair{ours.topic(b, "bench", connections), theirs.create(b, "bench", connections)}
+	p := pair{ours, theirs.create(b, "bench", connections)}
 	r.compareProduce("Produce 16 × 1 KiB, three replicas", p, newPayload(b, kgo.NoCompression(), 16, 1024), 2, 0)
-	r.compareProduce("Produce 256 × 1 KiB, three replicas", p, newPayload(b, kgo.NoCompression(), 256, 1024), 2, 0)
+	large := newPayload(b, kgo.NoCompression(), 256, 1024)
+	r.compareProduce("Produce 256 × 1 KiB, three replicas", p, large, 2, 0)
 	r.compareLatency("Producer to consumer, p99, three replicas", p)
 	r.compareMemory("Resident in a pod, peak with three replicas", ours.usage(b).PeakResident, theirs.usage(b).PeakResident, 50)
+	roomy, _ := startPods(b, ns, "roomy", 3, roomyPod)
+	r.compareProduce("Produce 256 × 1 KiB, three replicas in pods of 4Gi", pair{roomy, p[1]}, large, 2, 0)
 }

@@ -103,7 +103,7 @@ func (t *topic) profile(name string, work func()) {
 	file, done := filepath.Join(*profiles, notInFileName.ReplaceAllString(name, "-")+".pprof"), make(chan error, 1)
 	go func() {
 		_, err := nodetest.Try("", "nsenter", "--net", "--target", strconv.Itoa(t.pids[0]),
-			"curl", "--fail", "--silent", "--noproxy", "*", "--create-dirs", "--output", file, "http://"+metricsAddress+"/debug/pprof/profile?seconds=3")
+			"curl", "--fail", "--silent", "--noproxy", "*", "--create-dirs", "--output", file, "http://"+metricsAddress+"/debug/pprof/profile?seconds=12")
 		done <- err
 	}()
 	for len(done) == 0 {
