@@ -15,8 +15,6 @@ const (
 	// stageBytes is below what a connection handles before it answers, so that it
 	// knows by then whether its writes wait for anything.
 	stageBytes = 96 << 10
-	// maxStages bounds the daemon's memory for them. A connection that gets none writes at once.
-	maxStages = 32
 )
 
 type stage struct {
@@ -24,15 +22,17 @@ type stage struct {
 	bytes [stageBytes]byte
 }
 
-// stages lends at most maxStages, and keeps none while the daemon is idle.
+// stages lends at most limit bytes, and keeps none while the daemon is idle. A connection that gets no
+// stage writes at once.
 type stages struct {
-	lent atomic.Int32
-	pool sync.Pool
+	limit int64
+	lent  atomic.Int64
+	pool  sync.Pool
 }
 
 func (s *stages) borrow() *stage {
-	if s.lent.Add(1) > maxStages {
-		s.lent.Add(-1)
+	if s.lent.Add(stageBytes) > s.limit {
+		s.lent.Add(-stageBytes)
 		return nil
 	}
 	if st, ok := s.pool.Get().(*stage); ok {
@@ -44,7 +44,7 @@ func (s *stages) borrow() *stage {
 func (s *stages) giveBack(st *stage) {
 	st.used = 0
 	s.pool.Put(st)
-	s.lent.Add(-1)
+	s.lent.Add(-stageBytes)
 }
 
 // stageBatches moves a request's batches out of its frame, if they are small and there is room.

@@ -3,9 +3,10 @@ package server
 import "testing"
 
 func TestStagesAreBoundedAndComeBackEmpty(t *testing.T) {
-	var all stages
+	const count = 3
+	all := stages{limit: count*stageBytes + 1}
 	var last *stage
-	for i := range maxStages {
+	for i := range count {
 		if last = all.borrow(); last == nil {
 			t.Fatalf("stage %d was refused", i)
 		}

@@ -49,7 +49,7 @@ type Endpoint struct {
 
 // New returns a server with no listener yet.
 func New(parts Parts) *Server {
-	s := &Server{Parts: parts, failedLogins: newLoginThrottle()}
+	s := &Server{Parts: parts, failedLogins: newLoginThrottle(), stages: stages{limit: int64(parts.Settings.InFlightBytes / 8)}}
 	s.Server = wire.NewServer(wire.Limits{
 		Connections:  parts.Settings.MaxConnections,
 		RequestBytes: parts.Settings.MaxRequestBytes,
