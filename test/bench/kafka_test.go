@@ -99,6 +99,16 @@ func (t *topic) warmUp(patience int, score func(*topic) float64) {
 	}
 }
 
+// compile warms up a Kafka that has just started. Java's compilers share two cores with the load, so
+// for minutes the figure rises too slowly to be seen from one ordinary round to the next.
+func (t *topic) compile() {
+	data := newPayload(t.b, kgo.NoCompression(), 16, 1024)
+	t.warmUp(3, func(t *topic) float64 {
+		settle(t.b, roundBytes)
+		return t.produce(data, connections, 20*time.Second, 2*roundBytes/len(t.pids)).throughput()
+	})
+}
+
 // compare adds the rows for throughput and, if that has a target, for CPU.
 func (r *report) compare(name string, p pair, faster, cheaper float64, run func(*topic) round) samples {
 	p[0].warmUp(1, func(t *topic) float64 { return run(t).throughput() })
@@ -140,6 +150,7 @@ func (r *report) compareLatency(name string, p pair) {
 
 func (r *report) standalone(b *testing.B) {
 	ours, theirs := startStandalone(b), startKafka(b, []string{b.TempDir()})
+	theirs.create(b, "warm-up", connections).compile()
 	large := newPayload(b, kgo.NoCompression(), 256, 1024)
 	for _, w := range workloads {
 		b.Run(w.id, func(b *testing.B) {
@@ -276,6 +287,7 @@ func (r *report) onePod(b *testing.B) {
 	plain := pair{ours, theirs.create(b, "bench", connections)}
 	fmt.Printf("    %d MiB of the idle daemon are its own, and the rest is the program's file\n", process.Read(b, ours.pids[0]).Anonymous>>20)
 	r.compareMemory("Resident in a pod, idle", ours.usage(b).Resident, theirs.usage(b).Resident, 20)
+	plain[1].compile()
 
 	host, _, err := net.SplitHostPort(ours.bootstrap)
 	must(b, err)
@@ -312,6 +324,7 @@ func (r *report) threePods(b *testing.B) {
 	ours, beside := startPods(b, ns, "bench", 3, defaultPod)
 	theirs := startKafka(b, beside)
 	p := pair{ours, theirs.create(b, "bench", connections)}
+	p[1].compile()
 	r.compareProduce("Produce 16 × 1 KiB, three replicas", p, newPayload(b, kgo.NoCompression(), 16, 1024), 2, 0)
 	large := newPayload(b, kgo.NoCompression(), 256, 1024)
 	r.compareProduce("Produce 256 × 1 KiB, three replicas", p, large, 2, 0)
