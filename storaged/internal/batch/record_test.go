@@ -8,8 +8,10 @@ import (
 func TestOrdinaryRecordsTakeTheShortPath(t *testing.T) {
 	for _, size := range []int{0, 1, 100, 8000} {
 		b := build(None, plain{Key: []byte("k"), Value: make([]byte, size)}, plain{Value: make([]byte, size)})
-		if c := b.cursor(b[HeaderSize:]); !c.nextOrdinary() || !c.nextOrdinary() {
-			t.Errorf("record %d with a value of %d bytes was left to the general path", c.index, size)
+		for c := b.cursor(b[HeaderSize:]); c.index < c.count; {
+			if !c.nextOrdinary() {
+				t.Fatalf("record %d with a value of %d bytes was left to the general path", c.index, size)
+			}
 		}
 	}
 }
