@@ -8,6 +8,8 @@ export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false $(GOFLAGS)
 export PATH := $(CURDIR)/bin/tools:$(PATH)
 export KUBEBUILDER_ASSETS := $(CURDIR)/bin/tools
+# The linter caches findings with their paths, and misses every nolint once that checkout is gone.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 # TESTFLAGS reaches go test: make e2e TESTFLAGS='-run Retention -v'.
 TESTFLAGS ?=
