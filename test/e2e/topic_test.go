@@ -38,9 +38,10 @@ func sibling(p kafkatest.Partition, index int) kafkatest.Partition {
 	return p
 }
 
+// runKcat passes -E, which makes kcat try again like any other client: a Service may still lead to a pod that is gone.
 func runKcat(t *testing.T, p kafkatest.Partition, stdin string, args ...string) string {
 	t.Helper()
-	where := []string{"120", "kcat", "-b", p.Bootstrap, "-t", p.Topic, "-p", strconv.Itoa(int(p.Index))}
+	where := []string{"120", "kcat", "-E", "-b", p.Bootstrap, "-t", p.Topic, "-p", strconv.Itoa(int(p.Index))}
 	return nodetest.Run(t, stdin, "timeout", append(where, args...)...)
 }
 
@@ -79,8 +80,7 @@ func TestClientsReadBackWhatTheyWrote(t *testing.T) {
 	writeAndRead("killed")
 }
 
-// awaitServing waits for a daemon that was just lost. The Topic's status may not show the loss yet,
-// and kcat gives up when no broker answers.
+// awaitServing waits for a daemon that was just lost. The Topic's status may not show the loss yet.
 func awaitServing(t *testing.T, ns *nodetest.Namespace, p kafkatest.Partition) {
 	t.Helper()
 	p.Offsets(t)

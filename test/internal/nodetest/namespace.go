@@ -28,6 +28,8 @@ type Namespace struct {
 	// Client reads straight from the API server, and fills in this namespace.
 	Client client.Client
 	t      testing.TB
+	// onNode is false on a bare API server, whose Services lead nowhere.
+	onNode bool
 }
 
 var connect = sync.OnceValues(func() (client.Client, error) {
@@ -59,7 +61,9 @@ func New(t testing.TB) *Namespace {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return On(t, c)
+	ns := On(t, c)
+	ns.onNode = true
+	return ns
 }
 
 // On is New for any API server. KUBECONFIG must lead to the same one.

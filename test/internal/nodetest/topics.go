@@ -2,6 +2,8 @@ package nodetest
 
 import (
 	"fmt"
+	"net"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -62,10 +64,28 @@ func (ns *Namespace) AwaitCondition(name, condition string) metav1.Condition {
 	return *meta.FindStatusCondition(topic.Status.Conditions, condition)
 }
 
-// AwaitReady waits until the Topic is Ready, and returns its bootstrap address.
+// AwaitReady waits until the Topic is Ready and its bootstrap address takes connections, and returns that address.
 func (ns *Namespace) AwaitReady(name string) (bootstrap string) {
 	ns.t.Helper()
-	return ns.AwaitTopic(name, v1alpha1.ConditionReady, func(topic *v1alpha1.Topic) bool {
+	bootstrap = ns.AwaitTopic(name, v1alpha1.ConditionReady, func(topic *v1alpha1.Topic) bool {
 		return meta.IsStatusConditionTrue(topic.Status.Conditions, v1alpha1.ConditionReady)
 	}).Status.Bootstrap
+	ns.awaitRoute(bootstrap)
+	return bootstrap
+}
+
+// awaitRoute waits for kube-proxy. No object shows how far it has got, so Ready allows it a fixed time, which a
+// busy node overruns.
+func (ns *Namespace) awaitRoute(address string) {
+	ns.t.Helper()
+	if !ns.onNode {
+		return
+	}
+	await.Until(ns.t, address+" to take connections", func() error {
+		conn, err := net.DialTimeout("tcp", address, time.Second)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
 }
