@@ -78,6 +78,8 @@ test: ## Run unit, property and envtest tests; needs no root, Docker or Java
 	go test $(TESTFLAGS) $(PACKAGES)
 ifeq ($(PACKAGES),./...)
 	go -C hack/tools test $(TESTFLAGS) ./...
+	@echo "Checking that the daemon's benchmarks still run"
+	@output=$$(go test -run '^$$' -bench . -benchtime 10x ./storaged/... 2>&1) || { echo "$$output"; exit 1; }
 	@if command -v "$$(go env CC)" >/dev/null; then $(MAKE) race; else echo "No C compiler, so no race detector."; fi
 endif
 

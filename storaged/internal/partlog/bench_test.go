@@ -120,6 +120,7 @@ func BenchmarkRecovery(b *testing.B) {
 			for r.Stats().SizeBytes < megabytes<<20 {
 				appendAgain(b, r.underTest, records)
 			}
+			r.clock.Add(settleInterval)
 			must(b, r.Maintain())
 			for r.Stats().SizeBytes < (megabytes+4)<<20 {
 				appendAgain(b, r.underTest, records)
@@ -132,6 +133,9 @@ func BenchmarkRecovery(b *testing.B) {
 				r.disk = killed.Kill()
 				b.StartTimer()
 				_, read = r.count("", func() { must(b, r.boot(false)) })
+			}
+			if read > 5<<20 {
+				b.Fatalf("recovery read %d bytes, so the log had no snapshot 4 MiB before its end", read)
 			}
 			b.ReportMetric(float64(read), "read-B/op")
 		})

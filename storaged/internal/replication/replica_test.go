@@ -195,6 +195,7 @@ func BenchmarkReplicate(b *testing.B) {
 				if i >= len(window) {
 					must(b, r.Await(context.Background(), *slot, acksAll))
 				}
+				records.SetBaseOffset(0) // the last append stamped it
 				*slot, err = appendOne(r, records, acksAll)
 				must(b, err)
 			}
