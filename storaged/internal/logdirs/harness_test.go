@@ -57,6 +57,12 @@ func openLog(t testing.TB, s *Set, n int32) *partlog.Log {
 	return log
 }
 
+func appendRecord(log *partlog.Log) error {
+	one := []partlog.Append{{Records: oneRecord()}}
+	log.AppendAsLeader(one, 0)
+	return one[0].Err
+}
+
 func oneRecord() batch.Batch {
 	var b batch.Builder
 	b.Add(time.Now().UnixMilli(), []byte("key"), make([]byte, 1024))
@@ -66,7 +72,7 @@ func oneRecord() batch.Batch {
 // produce appends, syncs and commits records of 1 KiB that all have one key.
 func produce(log *partlog.Log, records int) error {
 	for range records {
-		if _, err := log.AppendAsLeader(oneRecord(), 0); err != nil {
+		if err := appendRecord(log); err != nil {
 			return err
 		}
 		if err := log.Sync(log.EndOffset()); err != nil {

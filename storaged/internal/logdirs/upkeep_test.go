@@ -177,7 +177,7 @@ func TestIdleLogsAreRetainedFlushedAndCompactedWithinSeconds(t *testing.T) {
 		configure(expiring, func(c *partlog.Config) { c.RetentionMs = 1000 })
 		configure(compacting, func(c *partlog.Config) { c.Compact, c.Delete = true, false })
 		configure(flushing, func(c *partlog.Config) { c.FlushMs = 500 })
-		_, err = flushing.AppendAsLeader(oneRecord(), 0)
+		err = appendRecord(flushing)
 		must(t, err)
 		time.Sleep(2 * time.Second)
 		synctest.Wait()

@@ -20,24 +20,17 @@ type Appended struct {
 	LogStartOffset int64
 }
 
-// Append is one batch of AppendAllAsLeader, and its outcome.
+// Append is one batch of AppendAsLeader, and its outcome.
 type Append struct {
 	Records []byte
 	Appended
 	Err error
 }
 
-// AppendAsLeader validates what a producer sent, gives it offsets and writes it. It may change
-// records in place and does not keep them. The batch is not durable before Sync.
-func (l *Log) AppendAsLeader(records []byte, epoch int32) (Appended, error) {
-	one := [1]Append{{Records: records}}
-	l.AppendAllAsLeader(one[:], epoch)
-	return one[0].Appended, one[0].Err
-}
-
-// AppendAllAsLeader is AppendAsLeader for each element in turn, but small batches share one write.
-// If the disk refuses one, it refuses those after it.
-func (l *Log) AppendAllAsLeader(appends []Append, epoch int32) {
+// AppendAsLeader validates what producers sent, gives each batch its offsets and writes it. Small
+// batches share one write, and if the disk refuses one it refuses those after it. It may change the
+// records in place and does not keep them. No batch is durable before Sync.
+func (l *Log) AppendAsLeader(appends []Append, epoch int32) {
 	config, now := l.config.Load(), l.now()
 	for i := range appends {
 		a := &appends[i]

@@ -91,7 +91,7 @@ func TestTheLeaderRefusesWithKafkasCodes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := start(t)
 			r.configure(c.change)
-			_, err := r.AppendAsLeader(c.records, 0)
+			_, err := r.appendOne(c.records, 0)
 			wantCode(t, err, c.code)
 			equal(t, "size", r.Stats().SizeBytes, 0)
 		})
@@ -104,10 +104,10 @@ func TestLogAppendTimeAndCompressionApplyLive(t *testing.T) {
 	r.configure(func(c *Config) { c.LogAppendTime, c.Recompress, c.Codec = true, true, batch.Zstd })
 	sent := r.idempotent(1, 0, 0)
 	r.clock.Add(50)
-	first, err := r.AppendAsLeader(slices.Clone(sent), 0)
+	first, err := r.appendOne(slices.Clone(sent), 0)
 	must(t, err)
 	r.clock.Add(50)
-	again, err := r.AppendAsLeader(sent, 0)
+	again, err := r.appendOne(sent, 0)
 	must(t, err)
 	equal(t, "answers", []Appended{first, again}, slices.Repeat([]Appended{{1, 1, startTime + 51, 0}}, 2))
 	equal(t, "time", r.records()[1].time, startTime+51)
@@ -154,7 +154,7 @@ func TestJitterShortensSegmentsByLessThanItself(t *testing.T) {
 func TestRecordsWithoutTimesRollAndExpireByTheClock(t *testing.T) {
 	r := start(t, func(c *Config) { c.SegmentMs, c.RetentionMs = 100, 150 })
 	for range 2 {
-		_, err := r.AppendAsLeader(build(batch.Builder{}, record{time: batch.NoTimestamp}), 0)
+		_, err := r.appendOne(build(batch.Builder{}, record{time: batch.NoTimestamp}), 0)
 		must(t, err)
 		r.clock.Add(101)
 	}
@@ -176,7 +176,7 @@ func TestAFollowerWritesTheLeadersFiles(t *testing.T) {
 			b.SetBaseOffset(0)
 			appends = append(appends, Append{Records: b})
 		}
-		gathering.AppendAllAsLeader(appends, 0)
+		gathering.AppendAsLeader(appends, 0)
 		for _, r := range []*rig{leader, follower, gathering} {
 			r.stop()
 			equal(t, "files", r.files(""), leader.files(""))
@@ -234,7 +234,7 @@ func TestProducersAreCheckedAsInKafka(t *testing.T) {
 		{2, 0, 6, nil},
 		{1, 3, 0, kerr.InvalidProducerEpoch},
 	} {
-		a, err := r.AppendAsLeader(r.idempotent(7, c.epoch, c.sequence), 0)
+		a, err := r.appendOne(r.idempotent(7, c.epoch, c.sequence), 0)
 		wantCode(t, err, c.code)
 		equal(t, fmt.Sprint("offset of batch ", i), a.BaseOffset, c.offset)
 		r.restart()
@@ -247,7 +247,7 @@ func TestProducersAreBoundedAndExpire(t *testing.T) {
 	must(t, r.boot(false))
 	send := func(id int64, sequence int32, code *kerr.Error) {
 		t.Helper()
-		_, err := r.AppendAsLeader(r.idempotent(id, 0, sequence), 0)
+		_, err := r.appendOne(r.idempotent(id, 0, sequence), 0)
 		wantCode(t, err, code)
 	}
 	send(1, 0, nil)
@@ -275,7 +275,7 @@ func TestLogsShareOneBoundOnProducers(t *testing.T) {
 	}
 	admitted := func(r *rig, from int64) (count int64) {
 		for ; count < 1000; count++ {
-			if _, err := r.AppendAsLeader(r.idempotent(from+count, 0, 0), 0); err != nil {
+			if _, err := r.appendOne(r.idempotent(from+count, 0, 0), 0); err != nil {
 				wantCode(t, err, kerr.ThrottlingQuotaExceeded)
 				break
 			}
@@ -296,7 +296,7 @@ func TestBatchesThatArriveTogetherShareAWrite(t *testing.T) {
 	for _, sequence := range []int32{0, 1, 2, 3, 4, 5, 6, 7, 7, 9} {
 		appends = append(appends, Append{Records: r.idempotent(1, 0, sequence)})
 	}
-	calls, _ := r.count("", func() { r.AppendAllAsLeader(appends, 0) })
+	calls, _ := r.count("", func() { r.AppendAsLeader(appends, 0) })
 	equal(t, "calls", calls, map[crashfs.Op]int{crashfs.OpWrite: 1})
 	equal(t, "the duplicate", appends[8].Appended, appends[7].Appended)
 	wantCode(t, appends[9].Err, kerr.OutOfOrderSequenceNumber)
@@ -323,7 +323,7 @@ func TestEpochs(t *testing.T) {
 	equal(t, "ends", ends(), []string{"0 0", "1 4", "1 4", "3 8", "3 8", "3 8", "6 8", "-1 -1"})
 	equal(t, "latest and last", []int32{r.LatestEpoch(), r.LastBatchEpoch()}, []int32{6, 3})
 	wantCode(t, r.AssignEpoch(5), kerr.NotLeaderForPartition)
-	_, err := r.AppendAsLeader(r.idempotent(1, 0, 0), 5)
+	_, err := r.appendOne(r.idempotent(1, 0, 0), 5)
 	wantCode(t, err, kerr.NotLeaderForPartition)
 
 	must(t, r.TruncateTo(6))

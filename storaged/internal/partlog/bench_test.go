@@ -22,7 +22,7 @@ func benchBatch(records, valueBytes int) batch.Batch {
 
 func appendAgain(b *testing.B, l *Log, records batch.Batch) {
 	records.SetBaseOffset(0)
-	if _, err := l.AppendAsLeader(records, 0); err != nil {
+	if _, err := l.appendOne(records, 0); err != nil {
 		b.Fatal(err)
 	}
 }
@@ -41,7 +41,7 @@ func BenchmarkAppend(b *testing.B) {
 				for _, a := range appends {
 					batch.Batch(a.Records).SetBaseOffset(0)
 				}
-				if l.AppendAllAsLeader(appends, 0); appends[0].Err != nil {
+				if l.AppendAsLeader(appends, 0); appends[0].Err != nil {
 					b.Fatal(appends[0].Err)
 				}
 			}

@@ -93,7 +93,7 @@ func TestASmallKeyMapTakesMorePassesToTheSameResult(t *testing.T) {
 		for i := range records {
 			records[i] = record{time: startTime, key: fmt.Sprint(i), value: "value"}
 		}
-		_, err := r.AppendAsLeader(build(batch.Builder{Compression: batch.Compression{Codec: batch.LZ4}}, records...), 0)
+		_, err := r.appendOne(build(batch.Builder{Compression: batch.Compression{Codec: batch.LZ4}}, records...), 0)
 		must(t, err)
 		r.closeSegment()
 	}
@@ -108,7 +108,7 @@ func TestASmallKeyMapTakesMorePassesToTheSameResult(t *testing.T) {
 
 func TestCompactionLeavesEnoughOfAProducerForANewReplica(t *testing.T) {
 	r, follower := start(t, compacted), start(t, compacted)
-	_, err := r.AppendAsLeader(r.idempotent(1, 0, 0), 0)
+	_, err := r.appendOne(r.idempotent(1, 0, 0), 0)
 	must(t, err)
 	r.put("k", "newer")
 	r.closeSegment()
@@ -116,7 +116,7 @@ func TestCompactionLeavesEnoughOfAProducerForANewReplica(t *testing.T) {
 	equal(t, "offsets", r.offsets(), []int64{1})
 	_, err = follower.AppendAsFollower(slices.Concat(r.batches()...))
 	must(t, err)
-	a, err := follower.AppendAsLeader(r.idempotent(1, 0, 0), 0)
+	a, err := follower.appendOne(r.idempotent(1, 0, 0), 0)
 	must(t, err)
 	equal(t, "offset of the duplicate", a.BaseOffset, 0)
 }

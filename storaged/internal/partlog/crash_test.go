@@ -30,7 +30,7 @@ func appending(n int, epoch int32) step {
 			}
 			appends[i].Records = build(batch.Builder{Producer: &batch.Producer{ID: 1, BaseSequence: int32(offset)}}, rec)
 		}
-		r.AppendAllAsLeader(appends, epoch)
+		r.AppendAsLeader(appends, epoch)
 		for _, a := range appends {
 			if a.Err != nil {
 				return a.Err
@@ -160,12 +160,12 @@ func checkSurvivor(r *rig, before, after state, tornInsideSectors bool) {
 	r.checkLookups(got)
 	if n := len(got); n > 0 && got[n-1].offset == r.EndOffset()-1 {
 		last := got[n-1].offset
-		a, err := r.AppendAsLeader(r.idempotent(1, 0, int32(last)), 9)
+		a, err := r.appendOne(r.idempotent(1, 0, int32(last)), 9)
 		must(r, err)
 		equal(r, "offset of the producer's last batch, sent again", a.BaseOffset, last)
 	}
 	// What recovery found is durable, and the log goes on from there.
-	_, err := r.AppendAsLeader(r.idempotent(2, 0, 0), 9)
+	_, err := r.appendOne(r.idempotent(2, 0, 0), 9)
 	must(r, err)
 	must(r, r.Sync(r.EndOffset()))
 	got = r.records()

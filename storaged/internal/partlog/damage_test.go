@@ -233,7 +233,7 @@ func TestIndexesAndSmallFilesAreRebuilt(t *testing.T) {
 	written := func(t *testing.T) *rig {
 		r := start(t)
 		for i := range int32(13) {
-			_, err := r.AppendAsLeader(r.idempotent(1, 0, i), i/4)
+			_, err := r.appendOne(r.idempotent(1, 0, i), i/4)
 			must(t, err)
 			r.clock.Add(1)
 		}
@@ -253,7 +253,7 @@ func TestIndexesAndSmallFilesAreRebuilt(t *testing.T) {
 					must(t, r.boot(clean))
 					equal(t, "offsets", r.offsets(), span(0, 13))
 					r.checkLookups(r.records())
-					a, err := r.AppendAsLeader(r.idempotent(1, 0, 9), 3)
+					a, err := r.appendOne(r.idempotent(1, 0, 9), 3)
 					must(t, err)
 					equal(t, "duplicate and damage", fmt.Sprint(a.BaseOffset, r.Damage()), "9 []")
 					r.stop()

@@ -117,7 +117,7 @@ func (m *model) lead() {
 		offsets = append(offsets, m.end)
 		appends[i].Records = m.next(m.random.Int64N(3))
 	}
-	m.AppendAllAsLeader(appends, m.epoch)
+	m.AppendAsLeader(appends, m.epoch)
 	for i, a := range appends {
 		must(m, a.Err)
 		equal(m, "offset", a.BaseOffset, offsets[i])
@@ -146,7 +146,7 @@ func (m *model) retry() {
 		return
 	}
 	again := written[len(written)-1-m.random.IntN(min(len(written), remembered))]
-	a, err := m.AppendAsLeader(slices.Clone(again.batch), m.epoch)
+	a, err := m.appendOne(slices.Clone(again.batch), m.epoch)
 	must(m, err)
 	equal(m, "offset of a duplicate", a.BaseOffset, again.offset)
 }

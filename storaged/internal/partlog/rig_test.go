@@ -53,6 +53,12 @@ func equal[T any](t testing.TB, what string, got, want T) {
 // underTest keeps the embedded log from hiding the method Log.
 type underTest = Log
 
+func (l *Log) appendOne(records []byte, epoch int32) (Appended, error) {
+	one := [1]Append{{Records: records}}
+	l.AppendAsLeader(one[:], epoch)
+	return one[0].Appended, one[0].Err
+}
+
 // rig is a log with its disk, its clock and the part of a log directory that keeps its checkpoint.
 type rig struct {
 	testing.TB
@@ -166,7 +172,7 @@ func padded(text string) string { return text + strings.Repeat(".", 100-len(text
 // put appends and commits one record.
 func (r *rig) put(key, value string) {
 	r.Helper()
-	_, err := r.AppendAsLeader(build(batch.Builder{}, record{time: r.clock.Load(), key: key, value: value}), max(r.LatestEpoch(), 0))
+	_, err := r.appendOne(build(batch.Builder{}, record{time: r.clock.Load(), key: key, value: value}), max(r.LatestEpoch(), 0))
 	must(r, err)
 	r.SetHighWatermark(r.EndOffset())
 }

@@ -84,7 +84,7 @@ func TestAFailedFsyncStopsWritesAndNotReads(t *testing.T) {
 		if vfs.IsFull(err) || r.Err() == nil || changes != 1 || r.SyncedOffset() != 0 {
 			t.Fatalf("after %v: Err is %v, %d changes, %+v", err, r.Err(), changes, r.Stats())
 		}
-		_, appendErr := r.AppendAsLeader(r.idempotent(1, 0, 0), 0)
+		_, appendErr := r.appendOne(r.idempotent(1, 0, 0), 0)
 		equal(t, "offsets", r.offsets(), span(0, 3))
 		for _, err := range []error{appendErr, r.Sync(3), r.TruncateTo(1), r.Maintain(), r.Close()} {
 			wantCode(t, err, kerr.KafkaStorageError)
@@ -113,7 +113,7 @@ func TestAFullDiskRefusesWritesUntilRetentionMakesRoom(t *testing.T) {
 					r.reopenOn(r.disk.PowerCycle(crashfs.LoseAll))
 				}
 				r.disk.SetCapacity(r.disk.Used())
-				_, err := r.AppendAsLeader(r.idempotent(1, 0, 0), 0)
+				_, err := r.appendOne(r.idempotent(1, 0, 0), 0)
 				if wantCode(t, err, kerr.KafkaStorageError); !vfs.IsFull(err) || !r.Full() || r.Err() != nil {
 					t.Fatalf("%v; Full is %v and Err %v", err, r.Full(), r.Err())
 				}
@@ -125,7 +125,7 @@ func TestAFullDiskRefusesWritesUntilRetentionMakesRoom(t *testing.T) {
 				must(t, r.Maintain())
 				must(t, r.Maintain())
 				equal(t, "full", r.Full(), false)
-				_, err = r.AppendAsLeader(r.idempotent(1, 0, 1), 0)
+				_, err = r.appendOne(r.idempotent(1, 0, 1), 0)
 				wantCode(t, err, kerr.OutOfOrderSequenceNumber)
 				r.fill(2)
 				r.restart()
@@ -193,7 +193,7 @@ func TestAppendSyncAndReadAllocateNothing(t *testing.T) {
 	}
 	buffer := make([]byte, 1024)
 	allocations := testing.AllocsPerRun(len(batches)-1, func() {
-		a, err := l.AppendAsLeader(batches[l.EndOffset()], 0)
+		a, err := l.appendOne(batches[l.EndOffset()], 0)
 		must(t, err)
 		must(t, l.Sync(a.LastOffset+1))
 		slice, err := l.Read(a.BaseOffset, len(buffer), never, true)
@@ -239,7 +239,7 @@ func TestReadersWritersAndUpkeepRunTogether(t *testing.T) {
 		writers.Go(func() {
 			for sequence := range int32(300) {
 				b := build(batch.Builder{Producer: &batch.Producer{ID: writer, BaseSequence: sequence}}, record{time: 1, key: fmt.Sprint(sequence % 20), value: padded("")})
-				a, err := l.AppendAsLeader(b, 0)
+				a, err := l.appendOne(b, 0)
 				if err == nil && writer == 0 {
 					err = l.Sync(a.LastOffset + 1)
 				}

@@ -59,7 +59,7 @@ func (r *Replica) append(batches []partlog.Append, acks int16, epoch int32) (*te
 		}
 		return nil, fmt.Errorf("partition %s: %w: %w", r.id, err, code)
 	}
-	t.log.AppendAllAsLeader(batches, t.epoch)
+	t.log.AppendAsLeader(batches, t.epoch)
 	if slices.ContainsFunc(batches, func(a partlog.Append) bool { return a.Err == nil }) {
 		now := r.manager.now()
 		r.machine.Appended(now, acks != 0)
