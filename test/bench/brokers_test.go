@@ -26,8 +26,8 @@ import (
 
 const (
 	never = "9223372036854775807"
-	// hack/kafka's first broker listens on the first of these.
-	kafkaPlain, kafkaTLS = "127.0.0.1:19092", "127.0.0.1:19292"
+	// hack/kafka's first broker listens on the first two of these.
+	kafkaPlain, kafkaQuorum, kafkaTLS = ":19092", ":19192", ":19292"
 	// metricsAddress is the same for a standalone daemon and within a pod.
 	metricsAddress = "127.0.0.1:9090"
 )
@@ -98,25 +98,35 @@ func java() string {
 
 func kafkaScript(b *testing.B, env string, args ...string) string {
 	const options = "KAFKA_HEAP_OPTS=-Xms1G -Xmx1G -XX:+AlwaysPreTouch -XX:+UseTransparentHugePages"
-	return nodetest.Run(b, "", "env", append([]string{"JAVA=" + java(), options, env, nodetest.RepoPath(b, "hack/kafka")}, args...)...)
+	return nodetest.Run(b, "", "env", append([]string{"JAVA=" + java(), "KAFKA_PORT=19091", options, env, nodetest.RepoPath(b, "hack/kafka")}, args...)...)
 }
 
-// startKafka starts a tuned broker for each of the directories to keep logs in.
-func startKafka(b *testing.B, dirs []string, properties ...string) *broker {
-	home := b.TempDir()
-	for i, dir := range dirs {
+// A place is where a Kafka broker keeps its logs and listens.
+type place struct {
+	dir, host string
+	// pod is a process of the pod whose network the broker shares, or 0 on loopback.
+	pod int
+}
+
+// startKafka starts a tuned broker in each place.
+func startKafka(b *testing.B, places []place, properties ...string) *broker {
+	home, pods := b.TempDir(), ""
+	for i, p := range places {
+		if p.pod != 0 {
+			pods += fmt.Sprintf("%s,%d ", p.host, p.pod)
+		}
 		own := filepath.Join(home, strconv.Itoa(i+1))
 		must(b, os.Mkdir(own, 0o700))
-		must(b, os.Symlink(dir, filepath.Join(own, "data")))
+		must(b, os.Symlink(p.dir, filepath.Join(own, "data")))
 	}
 	properties = append(properties, "num.network.threads=2", "num.io.threads=4", "socket.receive.buffer.bytes=-1", "socket.send.buffer.bytes=-1",
 		"replica.socket.receive.buffer.bytes=-1", "auto.create.topics.enable=false", "log.segment.delete.delay.ms=0")
-	k := &broker{name: "Kafka", bootstrap: kafkaPlain, pids: make([]int, len(dirs)), dir: dirs[0]}
+	k := &broker{name: "Kafka", bootstrap: places[0].host + kafkaPlain, pids: make([]int, len(places)), dir: places[0].dir}
 	k.stop = func(crash bool) {
 		kafkaScript(b, "SIGNAL="+map[bool]string{true: "KILL", false: "TERM"}[crash], "down", home)
 	}
 	k.start = func() {
-		kafkaScript(b, "KAFKA_PORT=19091", append([]string{"up", home, strconv.Itoa(len(dirs))}, properties...)...)
+		kafkaScript(b, "KAFKA_PODS="+pods, append([]string{"up", home, strconv.Itoa(len(places))}, properties...)...)
 		for i := range k.pids {
 			text, err := os.ReadFile(filepath.Join(home, strconv.Itoa(i+1), "pid"))
 			must(b, err)
@@ -141,23 +151,23 @@ func newNamespace(b *testing.B) *nodetest.Namespace {
 	return ns
 }
 
-// startPods applies a Topic. It also returns a directory on each of its volumes, for Kafka.
-func startPods(b *testing.B, ns *nodetest.Namespace, name string, replicas int, pod string) (t *topic, beside []string) {
+// startPods applies a Topic. It also returns a place for Kafka on the volume and in the network of each pod: the
+// bridge and its packet filters cost much more than loopback does.
+func startPods(b *testing.B, ns *nodetest.Namespace, name string, replicas int, pod string) (t *topic, beside []place) {
 	ns.ApplyTopic(name, fmt.Sprintf("{partitions: %d, replicas: %d, pod: %s, storage: {size: 100Gi}, config: {flush.messages: '%s'}}", connections, replicas, pod, never))
 	k := &broker{name: "Cordwood", bootstrap: ns.AwaitReady(name)}
 	ns.Kubectl("wait", "--for=condition=Reconciling=False", "--timeout=2m", "topics", "--all")
 	ns.Kubectl("annotate", "daemons.cordwood.io", "--all", "cordwood.io/pprof=true")
-	for ordinal := range replicas {
-		daemon := v1alpha1.DaemonName(name, ordinal)
-		k.pids = append(k.pids, ns.PID(daemon))
+	for ordinal, daemon := range ns.Pods(name) {
+		k.pids = append(k.pids, ns.PID(daemon.Name))
 		// Java would resolve VolumeDir's path to one that only the node has, so the volume is mounted again.
 		var stat unix.Stat_t
-		must(b, unix.Stat(ns.VolumeDir(v1alpha1.ClaimName(daemon, 0)), &stat))
+		must(b, unix.Stat(ns.VolumeDir(v1alpha1.ClaimName(daemon.Name, 0)), &stat))
 		mount := b.TempDir()
 		must(b, syscall.Mount(fmt.Sprint("/dev/loop", unix.Minor(stat.Dev)), mount, "xfs", 0, ""))
 		b.Cleanup(func() { must(b, syscall.Unmount(mount, syscall.MNT_DETACH)) })
 		must(b, os.Mkdir(filepath.Join(mount, "kafka"), 0o700))
-		if beside = append(beside, filepath.Join(mount, "kafka")); ordinal == 0 {
+		if beside = append(beside, place{filepath.Join(mount, "kafka"), daemon.Status.PodIP, k.pids[ordinal]}); ordinal == 0 {
 			k.dir = mount
 		}
 	}

@@ -149,7 +149,7 @@ func (r *report) compareLatency(name string, p pair) {
 }
 
 func (r *report) standalone(b *testing.B) {
-	ours, theirs := startStandalone(b), startKafka(b, []string{b.TempDir()})
+	ours, theirs := startStandalone(b), startKafka(b, []place{{dir: b.TempDir(), host: "127.0.0.1"}})
 	theirs.create(b, "warm-up", connections).compile()
 	large := newPayload(b, kgo.NoCompression(), 256, 1024)
 	for _, w := range workloads {
@@ -281,7 +281,8 @@ func (r *report) onePod(b *testing.B) {
 	var access corev1.Secret
 	ns.Get(secrets.AccessName("cordwood"), &access)
 	oneLine := func(key string) string { return strings.ReplaceAll(string(access.Data[key]), "\n", `\n`) }
-	theirs := startKafka(b, beside, "listeners=PLAINTEXT://"+kafkaPlain+",SSL://"+kafkaTLS+",CONTROLLER://127.0.0.1:19192",
+	at := beside[0].host
+	theirs := startKafka(b, beside, "listeners=PLAINTEXT://"+at+kafkaPlain+",SSL://"+at+kafkaTLS+",CONTROLLER://"+at+kafkaQuorum,
 		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,CONTROLLER:PLAINTEXT", "ssl.cipher.suites=TLS_AES_128_GCM_SHA256",
 		"ssl.keystore.type=PEM", "ssl.keystore.key="+oneLine("tls.key"), "ssl.keystore.certificate.chain="+oneLine("tls.crt"))
 	plain := pair{ours, theirs.create(b, "bench", connections)}
@@ -294,7 +295,7 @@ func (r *report) onePod(b *testing.B) {
 	config := nodetest.Login(access.Data).TLS()
 	config.ServerName = host
 	secure := func(p pair) (secured pair) {
-		for i, address := range []string{host + ":9093", kafkaTLS} {
+		for i, address := range []string{host + ":9093", at + kafkaTLS} {
 			k := *p[i].broker
 			k.bootstrap, k.tls = address, config
 			secured[i] = k.topic(b, p[i].topic, connections)

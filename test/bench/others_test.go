@@ -12,6 +12,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"sync"
@@ -70,6 +72,9 @@ func (t *topic) latency() float64 {
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(t.b.Context(), await.Timeout)
 	defer cancel()
+	// The client's own garbage collections would be a large part of the tail.
+	runtime.GC()
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	start := time.Now()
 	go func() {
 		for sent := 0; sent < total; time.Sleep(time.Millisecond) {

@@ -93,7 +93,7 @@ func Dial(t testing.TB, address string, config *tls.Config) *Conn {
 		t.Fatal(err)
 	}
 	if config != nil {
-		conn = tls.Client(conn, config)
+		conn = newSecureConn(conn, config)
 	}
 	t.Cleanup(func() { _ = conn.Close() }) // it may be closed already
 	return &Conn{Conn: conn, in: bufio.NewReader(conn)}
