@@ -210,7 +210,7 @@ var configKeys = []ConfigKey{
 	{
 		Name: "preallocate", BrokerKey: "log.preallocate",
 		Type: ConfigBoolean, Default: "false",
-		Doc: "Whether a new segment takes its full size on disk at once.",
+		Doc: "Whether a new segment gets its full length at once. As in Kafka the file is sparse, so no space is set aside.",
 	},
 	{
 		Name: "remote.copy.lag.bytes", BrokerKey: "log.remote.copy.lag.bytes",

@@ -237,8 +237,9 @@ spec:
                     nullable: true
                     x-kubernetes-int-or-string: true
                   preallocate:
-                    description: 'Whether a new segment takes its full size on disk
-                      at once. Takes true or false. Default: false.'
+                    description: 'Whether a new segment gets its full length at once.
+                      As in Kafka the file is sparse, so no space is set aside. Takes
+                      true or false. Default: false.'
                     nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                   remote.copy.lag.bytes:
