@@ -24,7 +24,7 @@ import (
 var (
 	record   = flag.Bool("record", false, "write the table and the chart of docs/performance.md")
 	profiles = flag.String("profiles", "", "a directory for a CPU profile of Cordwood under each workload")
-	rounds   = flag.Int("rounds", 5, "timed rounds of each workload")
+	rounds   = flag.Int("rounds", 9, "timed rounds of each workload")
 )
 
 // workloads are the ways to produce with one replica.
