@@ -110,7 +110,7 @@ func (t *topic) compile() {
 }
 
 // compare adds the rows for throughput and, if that has a target, for CPU.
-func (r *report) compare(name string, p pair, faster, cheaper float64, run func(*topic) round) samples {
+func (r *report) compare(name string, p pair, faster, cheaper float64, run func(*topic) round) {
 	p[0].warmUp(1, func(t *topic) float64 { return run(t).throughput() })
 	p[1].warmUp(2+len(p[1].pids), func(t *topic) float64 { return run(t).throughput() })
 	results := alternate(p, *rounds, run)
@@ -119,22 +119,35 @@ func (r *report) compare(name string, p pair, faster, cheaper float64, run func(
 	if cheaper > 0 {
 		r.add(row{name: name + ": CPU", unit: "s/GiB", ours: figures(results[0], round.cost), theirs: figures(results[1], round.cost), lowerIsBetter: true, target: cheaper})
 	}
-	return figures(results[0], round.throughput)
 }
 
-func (r *report) compareProduce(name string, p pair, data payload, faster, cheaper float64) samples {
+func (r *report) compareProduce(name string, p pair, data payload, faster, cheaper float64) {
 	var from [2][]int64
 	for i, t := range p {
 		await.Until(t.b, "the offsets", t.findLeaders)
 		from[i] = t.marks()
 	}
-	ours := r.compare(name, p, faster, cheaper, func(t *topic) round {
+	r.compare(name, p, faster, cheaper, func(t *topic) round {
 		settle(t.b, roundBytes)
 		return t.produce(data, connections, roundTime, roundBytes/len(t.pids))
 	})
 	p[0].verify(data, from[0])
 	p[1].verify(data, from[1])
-	return ours
+}
+
+// compareCopy has rounds of its own: the machine's pace drifts, so only figures taken in turn compare.
+func (r *report) compareCopy(name string, t *topic, data payload, share float64) {
+	var ours, limit samples
+	from := t.marks()
+	for i := range *rounds {
+		settle(t.b, roundBytes)
+		ours = append(ours, t.produce(data, connections, roundTime, roundBytes).throughput())
+		settle(t.b, roundBytes)
+		limit = append(limit, copyLimit(t.b, data.batch))
+		fmt.Printf("    round %d: %s %s MiB/s, a plain copy %s\n", i+1, t.name, figure(ours[i]), figure(limit[i]))
+	}
+	t.verify(data, from)
+	r.add(row{name: name, unit: "MiB/s", base: "A plain copy", ours: ours, theirs: limit, target: share})
 }
 
 func (r *report) compareLatency(name string, p pair) {
@@ -155,17 +168,12 @@ func (r *report) standalone(b *testing.B) {
 	for _, w := range workloads {
 		b.Run(w.id, func(b *testing.B) {
 			p := createOnBoth(b, ours, theirs, w.id, "flush.messages", w.flush)
-			reached := r.compareProduce(w.name, p, newPayload(b, w.codec, w.records, w.size), w.faster, w.cheaper)
-			if w.id == "large" {
-				var limit samples
-				for range *rounds {
-					settle(b, roundBytes)
-					limit = append(limit, copyLimit(b, large.batch))
-				}
-				r.add(row{name: w.name, unit: "MiB/s", base: "A plain copy", ours: reached, theirs: limit, target: 0.7})
-			}
+			r.compareProduce(w.name, p, newPayload(b, w.codec, w.records, w.size), w.faster, w.cheaper)
 		})
 	}
+	b.Run("copy", func(b *testing.B) {
+		r.compareCopy("Produce 256 × 1 KiB, in turn with a plain copy", ours.create(b, "copy", connections), large, 0.7)
+	})
 	b.Run("perf-test", func(b *testing.B) {
 		results := alternate(createOnBoth(b, ours, theirs, "perf"), 3, func(t *topic) float64 {
 			settle(b, roundBytes)
