@@ -74,14 +74,16 @@ func (r *Replica) diagnose() *Fault {
 	return nil
 }
 
+// setFault logs first: a fault lets start-up end, and by then its cause must be there to read.
 func (r *Replica) setFault(fault *Fault) {
-	old := r.fault.Swap(fault)
+	old := r.fault.Load()
 	if old == fault || old != nil && fault != nil && *old == *fault {
 		return
 	}
 	if fault != nil {
 		r.manager.opts.Logger.Error("replica fault", "partition", r.id, "reason", fault.Reason, "error", fault.Message)
 	}
+	r.fault.Store(fault)
 	r.manager.notices.schedule(&r.noticeTask)
 }
 

@@ -3,6 +3,7 @@ package replication
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 	"sync"
@@ -198,5 +199,29 @@ func TestReplicaMovesAndItsCopyGoesOnlyWhenRemoved(t *testing.T) {
 	a.stop()
 	if values := c.awaitSameLogs(); !slices.Equal(values, []string{"moved"}) {
 		t.Fatal(values)
+	}
+}
+
+type onWrite func()
+
+func (call onWrite) Write(p []byte) (int, error) {
+	call()
+	return len(p), nil
+}
+
+func TestFaultIsLoggedOnceAndBeforeStartUpCanEnd(t *testing.T) {
+	r, lines := &Replica{id: orders}, 0
+	logger := slog.New(slog.NewTextHandler(onWrite(func() {
+		if lines++; r.settled() {
+			t.Error("the replica counted as settled before its fault was in the log")
+		}
+	}), nil))
+	r.manager = &Manager{opts: Options{Logger: logger}, notices: newPool(1)}
+	r.manager.notices.close()
+	for range 2 {
+		r.setFault(&Fault{orders, FaultCannotOpen, "why"})
+	}
+	if lines != 1 || !r.settled() {
+		t.Errorf("%d lines were logged, and settled is %v", lines, r.settled())
 	}
 }
