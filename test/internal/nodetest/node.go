@@ -72,7 +72,15 @@ func StopComponent(t testing.TB, name string) (start func()) {
 	t.Helper()
 	stateDir(t)
 	node := RepoPath(t, "hack/node")
-	start = undo(t, func() { Run(t, "", node, "start", name) })
+	start = undo(t, func() {
+		Run(t, "", node, "start", name)
+		// A cluster's controller manager exits when an outage costs it its lease. This one holds none, and with its
+		// stale caches it can put a Service off for minutes, and leave a later pod without a DNS name.
+		if name == "apiserver" {
+			Run(t, "", node, "stop", "controller-manager")
+			Run(t, "", node, "start", "controller-manager")
+		}
+	})
 	Run(t, "", node, "stop", name)
 	return start
 }
