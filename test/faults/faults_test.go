@@ -28,7 +28,11 @@ var (
 	seed     = flag.Uint64("seed", 0, "chooses the faults and their victims; 0 takes the time")
 )
 
-const partitions = 6
+const (
+	partitions = 6
+	// longOutage lets the daemons' watches back off as far as they will.
+	longOutage = 6 * time.Second
+)
 
 // scene is what a fault works on: a healthy partition, its leader and one of its followers.
 type scene struct {
@@ -74,6 +78,7 @@ var longRuns = []fault{
 	{"the leader is cut from its followers and the API", func(s scene) {
 		s.doWithout(s.leader, s.Cut(s.leader, nodetest.PodNetwork, nodetest.APIServer))
 	}},
+	{"a follower reaches only the API, which returns from an outage", scene.isolateFollowerInAnOutage},
 	{"a follower falls behind, and then the leader's PVC is lost", func(s scene) {
 		s.restarting(func() {
 			thaw := s.Freeze(s.follower)
@@ -199,16 +204,36 @@ func (s scene) awaitRebuilt() {
 }
 
 func (s scene) isolateFollower() {
-	before := s.awaitPreferredLeaders()[s.target.Spec.Index]
-	follower := before.Spec.Replicas[1]
-	heal := s.Cut(follower, nodetest.PodNetwork)
+	s.leadersOutlast(func(follower string) func() { return s.Cut(follower, nodetest.PodNetwork) })
+}
+
+// isolateFollowerInAnOutage lets the follower make its marks while the leaders' watches are still reconnecting.
+func (s scene) isolateFollowerInAnOutage() {
+	s.leadersOutlast(func(follower string) func() {
+		cut := s.CutLater(follower, nodetest.PodNetwork)
+		start := nodetest.StopComponent(s.t, "apiserver")
+		heal := cut()
+		time.Sleep(longOutage)
+		start()
+		return heal
+	})
+}
+
+// leadersOutlast requires the other daemons to keep what they lead while a follower reaches only the API.
+func (s scene) leadersOutlast(isolate func(follower string) (heal func())) {
+	before := s.awaitPreferredLeaders()
+	follower := s.target.Spec.Replicas[1]
+	heal := isolate(follower)
 	s.awaitWithout(follower)
-	// The follower marks the Partition, and the leader answers.
-	after := s.awaitAll("the leader's answer", func(p *v1alpha1.Partition) bool {
-		return p.Name != before.Name || p.Status.PartitionEpoch >= before.Status.PartitionEpoch+2 && p.Status.SuspectedBy == ""
-	})[s.target.Spec.Index]
-	if after.Status.LeaderEpoch != before.Status.LeaderEpoch {
-		s.t.Errorf("%s deposed a healthy leader: %+v", follower, after.Status)
+	// It takes three writes for a leader to drop the follower, for that to leave a mark, and for the leader to clear it.
+	after := s.awaitAll("the leaders' answers", func(p *v1alpha1.Partition) bool {
+		old := &before[p.Spec.Index]
+		return old.CurrentLeader() == follower || p.Status.PartitionEpoch >= old.Status.PartitionEpoch+3 && p.Status.SuspectedBy == ""
+	})
+	for i, p := range after {
+		if old := before[i].Status; old.Leader != follower && (p.Status.Leader != old.Leader || p.Status.LeaderEpoch != old.LeaderEpoch) {
+			s.t.Errorf("%s deposed %s, the healthy leader of %s: %+v", follower, old.Leader, p.Name, p.Status)
+		}
 	}
 	s.load.AwaitWrites()
 	heal()

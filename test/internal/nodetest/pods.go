@@ -116,21 +116,30 @@ var cuts atomic.Int64
 // such prefixes.
 func (ns *Namespace) Cut(pod string, addresses ...string) (heal func()) {
 	ns.t.Helper()
+	return ns.CutLater(pod, addresses...)()
+}
+
+// CutLater finds the pod now, so that the returned function can Cut it while the API server is down.
+func (ns *Namespace) CutLater(pod string, addresses ...string) (cut func() (heal func())) {
+	ns.t.Helper()
 	// The open file keeps the network within reach when the process is replaced.
 	network, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", ns.PID(pod)))
 	ns.must(err)
+	release := undo(ns.t, func() { ns.must(network.Close()) })
 	nft := func(script string) {
 		Run(ns.t, script, "nsenter", fmt.Sprintf("--net=/proc/%d/fd/%d", os.Getpid(), network.Fd()), "nft", "--file", "-")
 	}
-	table := fmt.Sprintf("table ip cut%d", cuts.Add(1))
-	nft(fmt.Sprintf(`%s {
-		chain input { type filter hook input priority 0; iif != lo ip saddr { %[2]s } drop; }
-		chain output { type filter hook output priority 0; oif != lo ip daddr { %[2]s } drop; }
-	}`, table, strings.Join(addresses, ", ")))
-	return undo(ns.t, func() {
-		nft("delete " + table)
-		ns.must(network.Close())
-	})
+	return func() func() {
+		table := fmt.Sprintf("table ip cut%d", cuts.Add(1))
+		nft(fmt.Sprintf(`%s {
+			chain input { type filter hook input priority 0; iif != lo ip saddr { %[2]s } drop; }
+			chain output { type filter hook output priority 0; oif != lo ip daddr { %[2]s } drop; }
+		}`, table, strings.Join(addresses, ", ")))
+		return undo(ns.t, func() {
+			nft("delete " + table)
+			release()
+		})
+	}
 }
 
 // Addresses for Cut, as a pod sees them.

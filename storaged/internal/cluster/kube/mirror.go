@@ -29,7 +29,8 @@ func newMirror[T metav1.Object](mu *sync.Mutex, changed func(before, after T)) *
 // run watches until ctx ends.
 func (m *mirror[T]) run(ctx context.Context, source cache.ListerWatcher, example T) {
 	// client-go would back off for up to a minute, and with it every election
-	// that waited for the API server to return.
+	// that waited for the API server to return. A leader that is slower to see a
+	// mark than isr's markLimitOthers is deposed.
 	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: math.MaxInt32, Cap: 2 * time.Second}
 	cache.NewReflectorWithOptions(source, example, m, cache.ReflectorOptions{Backoff: &backoff}).RunWithContext(ctx)
 }

@@ -55,6 +55,8 @@ const (
 	verdictLife     = 1500 * time.Millisecond // of another follower's word on the leader
 	markLimitClosed = 400 * time.Millisecond  // for a leader that closed its connection to clear a mark
 	markLimitSilent = 1500 * time.Millisecond // for any other leader
+	markLimitOthers = 15 * time.Second        // if the follower is out of sync; a watch may back off three times
+	recoveryLimit   = 7 * time.Second         // for a call that was made during an outage to time out and be made again
 	remarkInSync    = 3 * time.Second         // between marks that the leader clears
 	remarkOthers    = 15 * time.Second
 	uncleanDelay    = 5 * time.Second        // for a safe leader to turn up

@@ -2,6 +2,7 @@ package isr
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 )
@@ -86,6 +87,44 @@ func TestHealthyLeaderStaysWhenAFollowerReachesOnlyTheStore(t *testing.T) {
 			w.node("b").isolate(true)
 			if w.runFor(time.Minute); w.store.rec.State.LeaderEpoch != epoch || !w.commitOne(time.Second) {
 				t.Error(describe(&w.store.rec))
+			}
+		})
+	}
+}
+
+// Calls that were made during an outage fail late, and each daemon's watch returns later still.
+func TestHealthyLeaderStaysThroughAnOutageOfTheStore(t *testing.T) {
+	const outage, watchesReturn = 20 * time.Second, 12 * time.Second
+	for name, cutAt := range map[string]Time{"long before": -time.Minute, "during": outage / 2, "after": outage} {
+		for _, replicas := range []int{2, 3} {
+			t.Run(fmt.Sprintf("one of %d is cut %s", replicas, name), func(t *testing.T) {
+				eachSeed(t, replicas, func(t *testing.T, w *world) {
+					epoch, start := w.store.rec.State.LeaderEpoch, w.now+time.Minute+w.upTo(remarkOthers)
+					w.at(start+cutAt, func() { w.node("b").isolate(true) })
+					w.at(start, func() { w.store.down = true })
+					w.at(start+outage, func() { w.store.down = false })
+					for _, n := range w.nodes {
+						w.at(start, func() { n.watchStuck = true })
+						w.at(start+outage+w.upTo(watchesReturn), func() { n.watchStuck = false; n.deliver(w.store.rec) })
+					}
+					if w.runFor(3 * time.Minute); w.store.rec.State.LeaderEpoch != epoch || !w.commitOne(time.Second) {
+						t.Error(describe(&w.store.rec))
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestLeaderThatDiesDuringAnOutageOfTheStoreIsReplaced(t *testing.T) {
+	// A follower with a witness needs no mark, so only the one without waits for the leader to recover.
+	for replicas, limit := range map[int]Time{2: recoveryLimit + 4*time.Second, 3: 4 * time.Second} {
+		eachSeed(t, replicas, func(t *testing.T, w *world) {
+			w.store.down = true
+			w.node("a").kill()
+			w.runFor(time.Minute)
+			if w.store.down = false; !w.commitOne(limit) {
+				t.Errorf("no write to %d replicas within %v: %s", replicas, limit, describe(&w.store.rec))
 			}
 		})
 	}

@@ -78,6 +78,8 @@ var mutants = []mutant{
 	{"defaults follow replicas in sync", "govern.go", "max(s.Factor, m.wantedInSync(s))", "3", "TestJoiningReplica"},
 	{"drain before a handover", "govern.go", "m.log.HighWatermark() < m.log.EndOffset() &&", "false &&", "TestStoppingLeader"},
 	{"a leader clears a mark", "govern.go", `s.SuspectedBy = ""`, "", "TestHealthyLeaderStays"},
+	{"a follower out of sync waits for the leader's watch", "suspicion.go", "limit = markLimitOthers", "", "TestHealthyLeaderStaysThrough"},
+	{"no mark counts just after an outage", "suspicion.go", "max(m.markedAt+limit, m.recoveredAt)", "m.markedAt + limit", "TestHealthyLeaderStaysThrough"},
 	{"one follower's word is not enough", "suspicion.go", "inSync && m.now < f.agreedUntil", "inSync", "TestHealthyLeaderStays"},
 	{"two followers' word is", "suspicion.go", "inSync && m.now < f.agreedUntil", "false", "TestWritesResume"},
 	{"an isolated leader refuses writes", "leader.go", "case l.isolated:", "case false:", "TestLeaderThatHearsNobody"},

@@ -240,7 +240,7 @@ func TestCleanStopKeepsAReplicaInSyncOnlyIfItsLogIsWhole(t *testing.T) {
 
 func TestFollowerOutOfSyncCannotTakeOver(t *testing.T) {
 	c := running(t, "c", newLog(), record("a", 0, "a", "b"))
-	for range 20 {
+	for c.clock < 2*markLimitOthers {
 		c.hear("b", Message{Kind: LeaderLost})
 		if c.wait(time.Second); c.call().Call == Swap {
 			c.land()

@@ -39,8 +39,10 @@ type shared struct {
 	doubted   bool // one was not, and may be newer than the answer
 	verifyAt  Time // when to read the record afresh
 	retryAt   Time
-	retry     backoff
+	retry     backoff // 0 unless the last call failed
 
+	// recoveredAt is when all replicas should be over the last failure of the store that this one met.
+	recoveredAt  Time
 	leaderlessAt Time
 	markedAt     Time
 }
@@ -99,7 +101,9 @@ func (m *Machine) Reachable(now Time) {
 }
 
 func (m *Machine) storeHeard() {
-	m.retry = 0
+	if m.retry != 0 {
+		m.retry, m.recoveredAt = 0, m.now+recoveryLimit
+	}
 	if m.leader != nil {
 		m.leader.contact = m.now
 	}

@@ -78,19 +78,29 @@ func (m *Machine) challenge(s *State) {
 	if !m.due(f.deniedUntil) || m.witnesses(func(*peer) {}) > 0 && !m.due(start+stagger) {
 		return
 	}
-	limit := markLimitSilent
-	if f.leader.link == Closed {
-		limit = markLimitClosed
-	}
 	switch {
 	case s.SuspectedBy != "":
 		f.markAt = m.now + remark
-		if m.due(m.markedAt + limit) {
+		if m.due(m.markDeadline(inSync)) {
 			m.depose(s)
 		}
 	case m.due(f.markAt):
 		s.SuspectedBy = m.self.Name
 	}
+}
+
+// markDeadline is when a mark counts as unanswered. A leader sees a mark by its watch, or when a write
+// of its own conflicts, and after an outage of the store it may be the last to do either.
+func (m *Machine) markDeadline(inSync bool) Time {
+	limit := markLimitSilent
+	switch {
+	case !inSync:
+		// Only the watch will tell the leader, and there is no hurry: this follower cannot take over.
+		limit = markLimitOthers
+	case m.follower.leader.link == Closed:
+		limit = markLimitClosed
+	}
+	return max(m.markedAt+limit, m.recoveredAt)
 }
 
 // depose takes over from the leader. A replica that is not in sync can only declare it gone.
