@@ -50,7 +50,7 @@ func BenchmarkAppend(b *testing.B) {
 }
 
 // BenchmarkLookup finds random offsets in segments of 64 batches. The files are in memory, so that it
-// measures the search and not the page cache.
+// measures the search and not the page cache. With few offsets it leaves out the processor's cache too.
 func BenchmarkLookup(b *testing.B) {
 	const perSegment = 64
 	for _, segments := range []int64{1, 100, 10_000} {
@@ -67,16 +67,23 @@ func BenchmarkLookup(b *testing.B) {
 				must(b, vfs.WriteFile(r.disk, filepath.Join(testDir, logName(base*perSegment)), data))
 			}
 			must(b, r.boot(false))
-			random := rand.New(rand.NewPCG(1, 0))
-			b.ReportAllocs()
-			for b.Loop() {
-				slice, err := r.Read(random.Int64N(segments*perSegment), 1, never, true)
-				if err != nil || slice.Len() != len(records) {
-					b.Fatal(slice.Len(), err)
-				}
-				slice.Release()
-			}
+			b.Run("offsets=64", func(b *testing.B) { lookUp(b, r, 64, len(records)) })
+			b.Run("offsets=all", func(b *testing.B) { lookUp(b, r, segments*perSegment, len(records)) })
 		})
+	}
+}
+
+// lookUp picks among so many offsets, which are spread over the whole log.
+func lookUp(b *testing.B, r *rig, offsets int64, batchBytes int) {
+	random, stride := rand.New(rand.NewPCG(1, 0)), r.EndOffset()/offsets
+	b.ReportAllocs()
+	for b.Loop() {
+		i := random.Int64N(offsets)
+		slice, err := r.Read(i*stride+i%stride, 1, never, true)
+		if err != nil || slice.Len() != batchBytes {
+			b.Fatal(slice.Len(), err)
+		}
+		slice.Release()
 	}
 }
 
