@@ -58,7 +58,7 @@ var everyRun = []fault{
 	{"the leader freezes", func(s scene) { s.doWithout(s.leader, s.Freeze(s.leader)) }},
 	{"the leader is cut off", func(s scene) { s.doWithout(s.leader, s.Cut(s.leader, nodetest.Everything)) }},
 	{"the group's coordinator is killed", scene.killCoordinator},
-	{"the leader's PVC is lost", func(s scene) { s.restarting(func() { s.loseVolume(s.leader) }, s.leader) }},
+	{"the leader's PVC is lost", func(s scene) { s.refilling(func() { s.loseVolume(s.leader) }, s.leader) }},
 	{"the leader's log is damaged", scene.damageLog},
 	{"a Partition is deleted", scene.deletePartition},
 	{"a Partition's status is restored from a backup", scene.restoreStatus},
@@ -80,7 +80,7 @@ var longRuns = []fault{
 	}},
 	{"a follower reaches only the API, which returns from an outage", scene.isolateFollowerInAnOutage},
 	{"a follower falls behind, and then the leader's PVC is lost", func(s scene) {
-		s.restarting(func() {
+		s.refilling(func() {
 			thaw := s.Freeze(s.follower)
 			s.awaitWithout(s.follower)
 			s.load.AwaitWrites()

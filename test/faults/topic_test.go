@@ -101,17 +101,29 @@ func (tp topic) awaitWithout(daemon string) {
 	tp.awaitAll("doing without "+daemon, func(p *v1alpha1.Partition) bool { return p.Writable() && !slices.Contains(p.CaughtUp(), daemon) })
 }
 
-func incarnation(p *v1alpha1.Partition, daemon string) int64 {
+func member(p *v1alpha1.Partition, daemon string) v1alpha1.PartitionMember {
 	for _, member := range p.CurrentStatus().Members {
 		if member.Daemon == daemon {
-			return member.Incarnation
+			return member
 		}
 	}
-	return 0
+	return v1alpha1.PartitionMember{}
 }
 
 // restarting runs something that ends daemons, and waits until they are back and in sync.
 func (tp topic) restarting(end func(), daemons ...string) {
+	tp.t.Helper()
+	tp.awaitReturn(end, daemons, func(before, after v1alpha1.PartitionMember) bool { return after.Incarnation != before.Incarnation })
+}
+
+// refilling is restarting on a new volume. A kubelet that is slow to learn of a pod's deletion first
+// restarts the daemon on the old one.
+func (tp topic) refilling(end func(), daemons ...string) {
+	tp.t.Helper()
+	tp.awaitReturn(end, daemons, func(before, after v1alpha1.PartitionMember) bool { return after.DirectoryID != before.DirectoryID })
+}
+
+func (tp topic) awaitReturn(end func(), daemons []string, returned func(before, after v1alpha1.PartitionMember) bool) {
 	tp.t.Helper()
 	before := map[string]*v1alpha1.Partition{}
 	for _, p := range tp.awaitHealthy() {
@@ -120,7 +132,7 @@ func (tp topic) restarting(end func(), daemons ...string) {
 	end()
 	tp.awaitAll(fmt.Sprint(daemons, " to return"), func(p *v1alpha1.Partition) bool {
 		return healthy(p) && !slices.ContainsFunc(daemons, func(daemon string) bool {
-			return slices.Contains(p.Spec.Replicas, daemon) && incarnation(p, daemon) == incarnation(before[p.Name], daemon)
+			return slices.Contains(p.Spec.Replicas, daemon) && !returned(member(before[p.Name], daemon), member(p, daemon))
 		})
 	})
 }
