@@ -154,12 +154,12 @@ func (w *world) commitOne(limit Time) bool {
 // same log everywhere, and then falls silent.
 func (w *world) converge() {
 	a := &w.audit
-	if !w.runUntil(time.Minute, w.healthy) || !w.commitOne(time.Minute) {
+	if !w.runUntil(2*time.Minute, w.healthy) || !w.commitOne(time.Minute) {
 		a.fail("no progress after healing: %s", describe(&w.store.rec))
 		return
 	}
-	if w.runFor(time.Minute); len(w.events) > 0 || !w.healthy() {
-		a.fail("a minute after healing the partition is not at rest: %s", describe(&w.store.rec))
+	if w.runFor(2 * time.Minute); len(w.events) > 0 || !w.healthy() {
+		a.fail("two minutes after healing the partition is not at rest: %s", describe(&w.store.rec))
 		return
 	}
 	leader := w.leader().log

@@ -60,6 +60,8 @@ const (
 	remarkInSync    = 3 * time.Second         // between marks that the leader clears
 	remarkOthers    = 15 * time.Second
 	uncleanDelay    = 5 * time.Second        // for a safe leader to turn up
+	uncleanStagger  = 2 * time.Second        // for a better replica that cannot be reached to claim first
+	uncleanPatience = 20 * time.Second       // for one that is running to report its log and claim
 	preferredDelay  = 5 * time.Second        // for the preferred replica to prove steady
 	drainLimit      = 500 * time.Millisecond // for writes in flight to commit before a handover
 	pauseLimit      = 1500 * time.Millisecond

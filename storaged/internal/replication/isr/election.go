@@ -21,20 +21,36 @@ func (m *Machine) elect(s *State) {
 		return
 	}
 	me := s.Member(m.self.Name)
-	better, tiedBefore := m.rivals(s, me)
-	turn := Time(better+tiedBefore) * stagger
+	safe := len(m.awaited(s)) == 0 && m.recoverable(s)
+	better, tiedBefore := m.rivals(s, me, safe)
 	switch {
-	case len(m.awaited(s)) == 0 && m.recoverable(s) && !me.Damaged && better == 0:
-		if m.due(m.leaderlessAt + turn) {
+	case safe && !me.Damaged && len(better) == 0:
+		if m.due(m.leaderlessAt + Time(tiedBefore)*stagger) {
 			m.recoverPartition(s, me)
 		}
-	case m.config.UncleanElection && m.due(m.leaderlessAt+uncleanDelay+turn):
+	case m.config.UncleanElection && m.due(m.uncleanTurn(s, better, tiedBefore)):
 		if s.Rebuilding && len(m.awaited(s)) > 0 {
 			s.LeaderEpoch += unknownEpochs
 		}
 		s.Candidates = nil
 		m.recoverPartition(s, me)
 	}
+}
+
+// uncleanTurn is when this replica may claim the partition and have the others cut down to its log.
+// Turns count from when all could first have claimed, and one that may be better and is running gets a long one.
+func (m *Machine) uncleanTurn(s *State, better []string, tiedBefore int) Time {
+	at := max(m.leaderlessAt, m.uncleanAt)
+	if len(better) > 0 {
+		at = max(at, m.recoveredAt)
+	}
+	at += uncleanDelay + Time(len(better))*uncleanStagger + Time(tiedBefore)*stagger
+	for _, name := range slices.Concat(better, m.awaited(s)) {
+		if m.peer(name).link == Up && !s.Member(name).Stopped {
+			return at + uncleanPatience*Time(1+len(better))
+		}
+	}
+	return at
 }
 
 // turn is how long this in-sync replica lets those before it in the list try first.
@@ -50,17 +66,24 @@ func (m *Machine) turn(s *State) (wait Time) {
 	return wait
 }
 
-// rivals counts the undamaged replicas with a better log than me, and those with the same log that
-// are preferred.
-func (m *Machine) rivals(s *State, me Member) (better, tiedBefore int) {
+// rivals lists the replicas with a better log than me, and counts those with the same log that are
+// preferred. Damage rules a log out while there is a safe one, and otherwise only breaks a tie: a log
+// with a hole still holds more than an empty one.
+func (m *Machine) rivals(s *State, me Member, safe bool) (better []string, tiedBefore int) {
 	rank := func(name string) uint { return uint(slices.Index(m.rec.Replicas, name)) } // absent is last
 	for _, other := range s.Members {
-		if other.Name == me.Name || !other.Reported || other.Damaged {
+		if other.Name == me.Name || !other.Reported {
 			continue
 		}
-		switch order := other.Position.compare(me.Position); {
-		case order > 0 || me.Damaged:
-			better++
+		order := other.Position.compare(me.Position)
+		if other.Damaged != me.Damaged && (safe || order == 0) {
+			if order = 1; other.Damaged {
+				order = -1
+			}
+		}
+		switch {
+		case order > 0:
+			better = append(better, other.Name)
 		case order == 0 && !other.Stopped && rank(other.Name) < rank(me.Name):
 			tiedBefore++
 		}

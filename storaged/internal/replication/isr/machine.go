@@ -55,6 +55,8 @@ type Machine struct {
 	self   Identity
 	log    Log
 	config Config
+	// uncleanAt is when unclean elections were turned on.
+	uncleanAt Time
 
 	now, wake Time
 	out       Output
@@ -99,6 +101,9 @@ func (m *Machine) Tick(now Time) {
 
 // Configure changes the topic's settings.
 func (m *Machine) Configure(now Time, config Config) {
+	if config.UncleanElection && !m.config.UncleanElection {
+		m.uncleanAt = now
+	}
 	m.config = config
 	m.Tick(now)
 }

@@ -123,7 +123,8 @@ func TestWithEveryGoodCopyLostNobodyLeads(t *testing.T) {
 	if offline := c.rec.State.Offline; offline.Reason != NoSafeLeader || !strings.Contains(offline.Message, "unclean.leader.election.enable") {
 		t.Fatal(describe(&c.rec))
 	}
-	if c.Configure(c.clock, Config{UncleanElection: true}); c.proposal().Leader != "c" {
+	c.Configure(c.clock, Config{UncleanElection: true})
+	if c.wait(uncleanDelay); c.proposal().Leader != "c" {
 		t.Fatal("an unclean election is not the way out")
 	}
 }
@@ -138,7 +139,7 @@ func TestUncleanElectionWaitsForASafeLeader(t *testing.T) {
 func TestUncleanRebuildReusesNoEpochOfAnAbsentReplica(t *testing.T) {
 	a := newActor(t, a1, newLog(0), Config{UncleanElection: true}, Record{UID: "uid", Version: "0", Replicas: []string{"a", "b"}})
 	a.land()
-	if a.wait(uncleanDelay); a.proposal().LeaderEpoch < unknownEpochs {
+	if a.wait(uncleanDelay + uncleanPatience); a.proposal().LeaderEpoch < unknownEpochs {
 		t.Fatalf("%+v", a.proposal())
 	}
 }
@@ -171,7 +172,9 @@ func TestAfterAPowerCutAShorterLogWaitsForEver(t *testing.T) {
 		s.setMember(Member{Name: "b", Directory: "b0", Incarnation: 2, Reported: true, Position: Position{0, 3}})
 	})
 	a := running(t, "a", newLog(0), rec)
-	a.land() // its report
+	if report := a.land(); report.State.Leader != "" {
+		t.Fatal(describe(&report))
+	}
 	a.wait(time.Hour)
 	a.mustProposeNothing()
 }
