@@ -6,7 +6,9 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -155,6 +157,40 @@ func TestLeaderWhoseDiskFailsHandsOver(t *testing.T) {
 	c.awaitInSync("b", "c").write("after")
 	if faults := a.Faults(); len(faults) != 1 || faults[0].Reason != FaultLogFailed {
 		t.Fatalf("faults: %v", faults)
+	}
+}
+
+func TestLeaderWhoseDiskFailsMakesWayForFollowersThatAreBehind(t *testing.T) {
+	c, a, b, last := threeReplicas(t, defaults())
+	a.write("committed")
+	last.stop()
+	b.stop()
+	_, err := a.tryWrite(batchOf("one copy"), 1)
+	must(t, err)
+	a.disk().Inject(func(crashfs.Call) error { return syscall.EIO })
+	if _, err := a.tryWrite(batchOf("refused"), 1); err == nil {
+		t.Fatal("a write to a failed disk succeeded")
+	}
+	c.start("b", b.fs)
+	c.start("c", last.fs)
+	c.awaitInSync("b", "c").write("after")
+	a.die()
+	c.mustHold("committed", "after")
+}
+
+func TestReplicaOutOfFilesAtItsElectionRecovers(t *testing.T) {
+	c, a, b, _ := threeReplicas(t, defaults())
+	a.write("before")
+	var refused atomic.Bool
+	b.disk().Inject(func(call crashfs.Call) error {
+		if strings.Contains(call.Path, "leader-epoch") && !refused.Swap(true) {
+			return syscall.EMFILE
+		}
+		return nil
+	})
+	a.kill()
+	if c.awaitInSync("b", "c").write("after"); !refused.Load() {
+		t.Error("b saved no epoch")
 	}
 }
 

@@ -156,6 +156,80 @@ func TestLeaderThatHearsNobodyRefusesWrites(t *testing.T) {
 	})
 }
 
+func TestDeposedLeaderThatStaysConnectedRefusesWrites(t *testing.T) {
+	eachSeed(t, 3, func(t *testing.T, w *world) {
+		a, b := w.node("a"), w.node("b")
+		a.apiCut = true
+		b.isolate(true)
+		w.runUntil(time.Minute, func() bool { return w.store.rec.State.Leader == "b" })
+		b.isolate(false) // c has left the epoch, and its link to a was never down
+		w.runFor(time.Second)
+		a.write(false)
+		if w.runFor(isolationLimit + ms); !errors.Is(a.machine.Admit(false), ErrIsolated) {
+			t.Errorf("a write with acks=1 got %v", a.machine.Admit(false))
+		}
+	})
+}
+
+func TestLeaderThatNeedsTheStoreAndCannotReachItIsReplaced(t *testing.T) {
+	eachSeed(t, 3, func(t *testing.T, w *world) {
+		w.node("a").apiCut = true
+		if w.runFor(time.Minute); w.store.rec.State.Leader != "a" || !w.commitOne(100*ms) {
+			t.Errorf("it has no need of the store yet: %s", describe(&w.store.rec))
+		}
+		w.node("c").kill()
+		if w.node("c").start(); !w.commitOne(20 * time.Second) {
+			t.Error(describe(&w.store.rec))
+		}
+	})
+}
+
+func TestFailedLeaderMakesWayForAReplicaThatItCannotBringUpToDate(t *testing.T) {
+	eachSeed(t, 3, func(t *testing.T, w *world) {
+		a, b, c := w.node("a"), w.node("b"), w.node("c")
+		for _, n := range []*node{c, b} {
+			n.stop()
+			w.runFor(time.Second)
+		}
+		a.write(false)
+		a.failDisk()
+		b.start()
+		if c.start(); !w.commitOne(3 * time.Second) {
+			t.Error(describe(&w.store.rec))
+		}
+		a.log.broken = nil
+		a.kill()
+	})
+}
+
+func TestPassingErrorAtAnElectionOnlyDelaysIt(t *testing.T) {
+	eachSeed(t, 3, func(t *testing.T, w *world) {
+		b := w.node("b")
+		b.log.broken = errDisk
+		w.node("a").kill()
+		if w.runFor(200 * ms); w.store.rec.State.Leader != "b" || w.leader() != nil {
+			t.Errorf("b should be elected, and not lead: %s", describe(&w.store.rec))
+		}
+		if b.log.broken = nil; !w.commitOne(time.Second) {
+			t.Error(describe(&w.store.rec))
+		}
+	})
+}
+
+func TestOneFailedCallHardlyDelaysAFailover(t *testing.T) {
+	b := running(t, "b", newLog(), record("a", 0, "a", "b"))
+	b.SetLink(0, "c", Closed)
+	b.hear("a", Message{Kind: Records, Session: b.follower.session})
+	b.SetLink(0, "a", Closed)
+	b.answer(Record{}, errTimeout)
+	b.wait(firstRetry)
+	b.answer(b.rec, nil)
+	b.land()
+	if b.wait(markLimitClosed); b.proposal().Leader != "b" {
+		t.Errorf("%+v", b.proposal())
+	}
+}
+
 func TestIdlePartitionWritesNothingAndSetsNoTimer(t *testing.T) {
 	eachSeed(t, 3, func(t *testing.T, w *world) {
 		if len(w.events) > 0 {

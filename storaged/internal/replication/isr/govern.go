@@ -83,7 +83,7 @@ func (m *Machine) handOver(s *State) {
 	heir := m.heir(s)
 	leaving := m.stopping || m.failed || !has(m.rec.Replicas, m.self.Name)
 	switch {
-	case heir == "" && !m.stopping, !leaving && heir != m.rec.Replicas[0]:
+	case heir == "" && !m.stopping && !l.useless, !leaving && heir != m.rec.Replicas[0]:
 		l.paused, l.steadyAt = false, Never
 		return
 	case l.steadyAt == Never && (!leaving || l.pausedAt != 0):

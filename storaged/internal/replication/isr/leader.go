@@ -20,6 +20,8 @@ type leader struct {
 	// pausedAt is when writes were last paused for a handover.
 	pausedAt Time
 	paused   bool
+	// useless means that the log takes no writes and cannot be read for an heir either.
+	useless bool
 }
 
 // progress is what a leader knows of one follower.
@@ -44,11 +46,21 @@ type progress struct {
 	joining bool // a write that adds it to the in-sync set may have landed, or may yet
 }
 
+// startLeading takes no role until the epoch is saved, unless it does so only to give it up.
 func (m *Machine) startLeading() {
 	s := &m.rec.State
-	if err := m.log.BeginEpoch(s.LeaderEpoch); err != nil {
-		m.out.Err, m.failed = err, true
+	leaving := m.failed || m.stopping
+	if !leaving && !m.due(m.beginAt) {
+		return
 	}
+	if err := m.log.BeginEpoch(s.LeaderEpoch); err != nil {
+		if m.out.Err, m.failed = err, leaving; !leaving {
+			m.beginAt = m.now + m.beginRetry.next()
+			m.due(m.beginAt)
+			return
+		}
+	}
+	m.beginRetry = 0
 	if s.Member(m.self.Name).Damaged {
 		m.self.Damaged = false // an unclean election has accepted the loss
 	}
@@ -113,6 +125,7 @@ func (m *Machine) Appended(now Time, awaited bool) {
 	m.now = now
 	for _, p := range m.peers {
 		if p.deadline == Never {
+			m.leader.contact = now // it owed nothing until now
 			m.expect(p)
 		}
 	}
@@ -165,6 +178,9 @@ func (m *Machine) onFetch(p *peer, msg *Message) {
 	p.next, p.sentWatermark = msg.Offset, -1
 	p.reply = m.compareLogs(msg)
 	p.streaming = p.reply.Kind == 0
+	if p.voter && p.incarnation != m.rec.State.Member(p.name).Incarnation {
+		m.verifyAt = min(m.verifyAt, m.now+watchGrace) // nothing is committed until the record shows it
+	}
 	m.review()
 }
 
@@ -187,12 +203,12 @@ func (m *Machine) onAck(p *peer, msg *Message) {
 		return
 	}
 	wasFit := m.fit(p)
-	p.acked, p.logStart = msg.Offset, msg.LogStart
+	p.acked, p.logStart, m.leader.contact = msg.Offset, msg.LogStart, m.now
 	if p.acked >= p.target {
 		m.expect(p)
 	}
 	m.commit()
-	if m.fit(p) && (!wasFit || !p.voter && m.call == 0) {
+	if m.leader.isolated || m.fit(p) && (!wasFit || !p.voter && m.call == 0) {
 		m.review()
 	}
 }
@@ -209,7 +225,7 @@ func (m *Machine) loseFollower(p *peer) {
 	if p.link == Silent {
 		heard, grace = m.now-SilenceLimit, 0
 	}
-	if p.session != 0 {
+	if p.session != 0 && heard < p.deadline {
 		m.leader.contact = max(m.leader.contact, heard)
 	}
 	p.session, p.streaming, p.reply = 0, false, Message{}
@@ -245,16 +261,21 @@ func (m *Machine) Sending(to string, msg *Message, next int64, err error) bool {
 	}
 	if err != nil {
 		p.streaming, p.reply = false, Message{Kind: Retry}
+		if m.failed {
+			m.leader.useless = true
+			m.review()
+		}
 		return false
 	}
 	p.next = next
 	return true
 }
 
-// alone reports whether the leader of several replicas hears none of them.
+// alone reports whether the leader of several replicas hears none of them. A session is not enough:
+// a follower that has moved on to a later epoch just stops acknowledging.
 func (m *Machine) alone() bool {
 	for _, p := range m.peers {
-		if p.session != 0 {
+		if p.session != 0 && !m.due(p.deadline) {
 			return false
 		}
 	}

@@ -67,6 +67,9 @@ type Machine struct {
 	leader   *leader
 	follower *follower
 	sessions int64
+	// beginAt is when to try again to save the epoch that this replica is to lead in.
+	beginAt    Time
+	beginRetry backoff
 
 	stopping bool
 	failed   bool
@@ -114,22 +117,20 @@ func (m *Machine) Stop(now Time) {
 	m.Tick(now)
 }
 
-// Fail reports that the log takes no more writes. The replica steps down if another can take over.
+// Fail reports that the log takes no more writes. The replica steps down once another can take over,
+// or it proves unable to bring one that far.
 func (m *Machine) Fail(now Time) {
 	m.failed = true
 	m.Tick(now)
 }
 
 // Damage reports that the log has lost records. What the replica promised so far no longer holds,
-// so it starts a new incarnation.
+// so it starts a new incarnation, whose first session starts with a repair.
 func (m *Machine) Damage(now Time) {
 	m.now, m.self.Damaged = now, true
 	// A record that already says so is no help: word of the last repair may be on its way.
 	if m.enrolled() && m.damaged() && m.rec.State.Member(m.self.Name).Damaged {
 		m.self.Incarnation++
-	}
-	if m.follower != nil {
-		m.newSession(0) // which starts with a repair
 	}
 	m.review()
 }

@@ -28,7 +28,8 @@ type memLog struct {
 	// damagedAt is the first offset that cannot be read, or -1.
 	damagedAt int64
 	full      bool
-	unsaved   bool // the last epoch, which a crash forgets if it has no batch
+	broken    error // what reading and saving an epoch fail with
+	unsaved   bool  // the last epoch, which a crash forgets if it has no batch
 }
 
 // newLog makes a synced log with one record of each given epoch.
@@ -96,6 +97,9 @@ func (l *memLog) dropEpochsFrom(offset int64) {
 }
 
 func (l *memLog) BeginEpoch(epoch int32) error {
+	if l.broken != nil {
+		return l.broken
+	}
 	defer l.sync()
 	return l.NoteEpoch(epoch)
 }
@@ -119,6 +123,9 @@ func (l *memLog) add(e entry) {
 }
 
 func (l *memLog) read(offset int64, most int) (batches []byte, next int64, err error) {
+	if l.broken != nil {
+		return nil, 0, l.broken
+	}
 	if offset < l.start || offset > l.EndOffset() {
 		return nil, 0, errors.New("out of range")
 	}
@@ -156,7 +163,7 @@ func (l *memLog) TruncateTo(offset int64) error {
 }
 
 func (l *memLog) Reset(offset int64) error {
-	*l = memLog{start: offset, synced: offset, mark: offset, damagedAt: -1, full: l.full}
+	*l = memLog{start: offset, synced: offset, mark: offset, damagedAt: -1, full: l.full, broken: l.broken}
 	return nil
 }
 

@@ -22,6 +22,8 @@ const (
 	// LeaderLost and LeaderHeard answer a Canvass.
 	LeaderLost
 	LeaderHeard
+	// Stranded says that the leader of Epoch has needed the store for a while, and cannot reach it.
+	Stranded
 )
 
 // Message passes between two replicas of a partition, in order, over a link.
@@ -54,7 +56,7 @@ type peer struct {
 	name    string
 	link    Link
 	canvass bool    // a Canvass is to be sent
-	verdict Message // an answer to be sent, if Kind is set
+	verdict Message // word about the leader to be sent, if Kind is set
 	progress
 }
 
@@ -102,6 +104,8 @@ func (m *Machine) Receive(now Time, from string, msg *Message) {
 		m.onCanvass(p, msg)
 	case LeaderLost, LeaderHeard:
 		m.onVerdict(msg)
+	case Stranded:
+		m.onStranded(msg)
 	}
 }
 

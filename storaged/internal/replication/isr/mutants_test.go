@@ -87,9 +87,14 @@ var mutants = []mutant{
 	{"one follower's word is not enough", "suspicion.go", "inSync && m.now < f.agreedUntil", "inSync", "TestHealthyLeaderStays"},
 	{"two followers' word is", "suspicion.go", "inSync && m.now < f.agreedUntil", "false", "TestWritesResume"},
 	{"an isolated leader refuses writes", "leader.go", "case l.isolated:", "case false:", "TestLeaderThatHearsNobody"},
+	{"and a session without acknowledgements is no company", "leader.go", " && !m.due(p.deadline)", "", "TestDeposedLeader"},
+	{"a leader without the store asks to be replaced", "store.go", "m.sayStranded()", "", "TestLeaderThatNeedsTheStore"},
+	{"a leader that cannot read steps down", "govern.go", " && !l.useless", "", "TestFailedLeader"},
+	{"lead only once the epoch is saved", "leader.go", "err, leaving; !leaving {", "err, leaving; false {", "TestPassingError"},
+	{"an unknown incarnation is news of the store", "leader.go", "p.voter && p.incarnation !=", "false && p.incarnation !=", "TestLeaderThatNeedsTheStore"},
 	{"drop a follower that is behind", "govern.go", " || m.due(p.deadline)", "", "TestWritesResume"},
 	{"leadership returns", "govern.go", "!leaving && heir != m.rec.Replicas[0]", "!leaving", "TestSimulation"},
-	{"repair damage found while following", "machine.go", "m.newSession(0) // which", "// which", "TestSimulation"},
+	{"repair before following", "follower.go", "f.sendFetch = m.repair()", "f.sendFetch = true", "TestFollowerThatFindsDamage"},
 }
 
 // TestMutants always checks that the table matches the source. With -mutants it runs them.

@@ -111,6 +111,17 @@ func TestLeaderThatFindsDamageStepsDown(t *testing.T) {
 	mustEqual(t, "in sync", a.proposal().InSync, "b", "c")
 }
 
+func TestFollowerThatFindsDamageRepairsIt(t *testing.T) {
+	rec := record("a", 0, "a", "b", "c")
+	a, b := running(t, "a", newLog(0, 0), rec), running(t, "b", newLog(0, 0), rec)
+	mustConverge(t, b, a)
+	b.log.damagedAt = 1
+	b.Damage(0)
+	if b.land(); b.log.damagedAt >= 0 {
+		t.Fatal("the damage stays")
+	}
+}
+
 func TestWithEveryGoodCopyLostNobodyLeads(t *testing.T) {
 	rec := record("a", 0, "a", "b")
 	for _, self := range []Identity{{Name: "a", Directory: "a1", Incarnation: 11}, {Name: "b", Directory: "b0", Incarnation: 12, Created: true}} {
@@ -186,6 +197,7 @@ func TestDamageRightAfterARepairEndsTheIncarnationToo(t *testing.T) {
 		t.Fatal("the repair is not being reported")
 	}
 	a.Damage(0)
+	a.wait(lastRetry) // long enough for a follower to repair that too
 	a.land()
 	proposed := a.proposal()
 	if member := proposed.Member("a"); member.Incarnation == 1 || !member.Damaged {

@@ -84,7 +84,7 @@ func newChaos(seed uint64) *chaos {
 	// Each run uses some kinds of fault heavily, which reaches deeper than an even mix.
 	for _, fault := range []func(*node){
 		c.kill, c.stop, c.freeze, c.cutPair, c.isolate, c.resetLink, c.cutAPI, c.stallWatch, c.replayWatch, c.stopAPI,
-		c.losePower, c.blackout, c.loseVolume, c.damage, c.fillDisk, c.move, c.rebuild, c.rewind, c.expire,
+		c.losePower, c.blackout, c.loseVolume, c.damage, c.fillDisk, c.troubleDisk, c.failDisk, c.move, c.rebuild, c.rewind, c.expire,
 	} {
 		for range []int{0, 0, 1, 4}[c.rand.IntN(4)] {
 			c.faults = append(c.faults, fault)
@@ -267,6 +267,24 @@ func (c *chaos) damage(n *node) {
 func (c *chaos) fillDisk(n *node) {
 	if l := n.log; l != nil {
 		c.forAWhile(func(full bool) { l.full = full })
+	}
+}
+
+func (c *chaos) troubleDisk(n *node) {
+	if l := n.log; l != nil {
+		c.forAWhile(func(troubled bool) {
+			if l.broken = nil; troubled {
+				l.broken = errDisk
+			}
+		})
+	}
+}
+
+// failDisk lasts until the daemon is restarted.
+func (c *chaos) failDisk(n *node) {
+	if l := n.log; l != nil && n.machine != nil && !n.frozen {
+		n.failDisk()
+		c.after(c.upTo(7*time.Second), func() { l.broken = nil; n.kill(); n.start() })
 	}
 }
 

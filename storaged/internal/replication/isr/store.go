@@ -40,6 +40,7 @@ type shared struct {
 	verifyAt  Time // when to read the record afresh
 	retryAt   Time
 	retry     backoff // 0 unless the last call failed
+	tryingAt  Time    // when the first call since the last answer was made
 
 	// recoveredAt is when all replicas should be over the last failure of the store that this one met.
 	recoveredAt  Time
@@ -77,6 +78,9 @@ func (m *Machine) Answer(now Time, rec Record, err error) {
 		}
 	case err != nil:
 		m.verifyAt, m.retryAt = now, now+m.retry.next()
+		if m.leader != nil && now-m.tryingAt >= isolationLimit {
+			m.sayStranded()
+		}
 	default:
 		m.storeHeard()
 		m.confirmed = true
@@ -102,7 +106,8 @@ func (m *Machine) Reachable(now Time) {
 
 func (m *Machine) storeHeard() {
 	if m.retry != 0 {
-		m.retry, m.recoveredAt = 0, m.now+recoveryLimit
+		// Others get over a short failure soon: their retries have not backed off far.
+		m.retry, m.recoveredAt = 0, max(m.recoveredAt, m.now+min(recoveryLimit, 4*(m.now-m.tryingAt)))
 	}
 	if m.leader != nil {
 		m.leader.contact = m.now
@@ -170,6 +175,9 @@ func (m *Machine) useStore() {
 }
 
 func (m *Machine) start(call Call) {
+	if m.retry == 0 {
+		m.tryingAt = m.now
+	}
 	m.call, m.out.Call, m.overtaken, m.doubted = call, call, false, false
 }
 

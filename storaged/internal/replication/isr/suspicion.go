@@ -9,6 +9,8 @@ type suspicion struct {
 	agreedUntil Time // another follower has lost the leader too
 	deniedUntil Time // another follower hears it
 	markAt      Time // the earliest time for another mark
+	// strandedUntil is how long the leader's own word holds that it cannot reach the store.
+	strandedUntil Time
 }
 
 func (s *suspicion) suspect(at Time) {
@@ -56,14 +58,34 @@ func (m *Machine) onVerdict(msg *Message) {
 	m.review()
 }
 
+// sayStranded asks to be replaced. If the store is down for all, the followers can do nothing about it.
+func (m *Machine) sayStranded() {
+	for _, p := range m.peers {
+		if p.voter {
+			p.verdict = Message{Kind: Stranded, Epoch: m.leader.epoch}
+		}
+	}
+}
+
+func (m *Machine) onStranded(msg *Message) {
+	if f := m.follower; f != nil && f.epoch == msg.Epoch {
+		f.strandedUntil = m.now + recoveryLimit
+		m.review()
+	}
+}
+
 // challenge deposes a leader that another follower has lost too, or that leaves a mark on the
 // record unanswered.
 func (m *Machine) challenge(s *State) {
 	f := m.follower
+	inSync := has(s.InSync, m.self.Name)
 	if !m.due(f.suspectAt) {
+		// The word lapses before the mark does, unless the leader repeats it after the mark was made.
+		if inSync && m.now < f.strandedUntil {
+			m.mark(s, m.markedAt+recoveryLimit+m.turn(s), remarkInSync)
+		}
 		return
 	}
-	inSync := has(s.InSync, m.self.Name)
 	start, remark := f.suspectAt+m.turn(s), remarkInSync
 	if !inSync {
 		start, remark = f.suspectAt+answerLimit, remarkOthers
@@ -78,10 +100,15 @@ func (m *Machine) challenge(s *State) {
 	if !m.due(f.deniedUntil) || m.witnesses(func(*peer) {}) > 0 && !m.due(start+stagger) {
 		return
 	}
-	switch {
+	m.mark(s, m.markDeadline(inSync), remark)
+}
+
+// mark leaves a mark on the record, and deposes a leader that has not cleared it by the deadline.
+func (m *Machine) mark(s *State, deadline, remark Time) {
+	switch f := m.follower; {
 	case s.SuspectedBy != "":
 		f.markAt = m.now + remark
-		if m.due(m.markDeadline(inSync)) {
+		if m.due(deadline) {
 			m.depose(s)
 		}
 	case m.due(f.markAt):

@@ -1,6 +1,7 @@
 package isr
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -320,6 +321,15 @@ func (n *node) damage() {
 			n.act()
 		}
 	}
+}
+
+var errDisk = errors.New("input/output error")
+
+func (n *node) failDisk() {
+	n.trace("the disk of %s fails", n.name)
+	n.log.broken = errDisk
+	n.machine.Fail(n.now)
+	n.act()
 }
 
 func (n *node) freeze() {
