@@ -117,6 +117,8 @@ func TestFaults(t *testing.T) {
 		began := time.Now()
 		t.Logf("%s (%s, led by %s)", f.name, s.target.Name, s.leader)
 		f.run(s)
+		orders.awaitPods()
+		orders.offsets().awaitPods()
 		orders.awaitHealthy()
 		load.AwaitWrites()
 		load.AwaitCommits()
@@ -131,9 +133,23 @@ func TestFaults(t *testing.T) {
 
 // doWithout requires writes to resume while a daemon is out of reach.
 func (s scene) doWithout(daemon string, heal func()) {
+	began := time.Now()
 	s.awaitWithout(daemon)
+	s.t.Logf("    writable without %s after %v", daemon, time.Since(began).Round(100*time.Millisecond))
 	s.load.AwaitWrites()
 	heal()
+}
+
+// stopAPI also restarts what else has lost its watches. After a few outages those would take minutes
+// to come back, and no pod would be replaced meanwhile. The daemons and the operator get no such help.
+func (s scene) stopAPI() (start func()) {
+	startAPI := nodetest.StopComponent(s.t, "apiserver")
+	return func() {
+		startAPI()
+		for _, name := range []string{"scheduler", "kubelet"} {
+			nodetest.StopComponent(s.t, name)()
+		}
+	}
 }
 
 func (s scene) moveWithoutDNS() {
@@ -211,7 +227,7 @@ func (s scene) isolateFollower() {
 func (s scene) isolateFollowerInAnOutage() {
 	s.leadersOutlast(func(follower string) func() {
 		cut := s.CutLater(follower, nodetest.PodNetwork)
-		start := nodetest.StopComponent(s.t, "apiserver")
+		start := s.stopAPI()
 		heal := cut()
 		time.Sleep(longOutage)
 		start()
@@ -243,7 +259,7 @@ func (s scene) stopAPIServer() {
 	process, err := os.FindProcess(s.PID(s.follower))
 	s.must(err)
 	s.awaitPreferredLeaders() // a handover pauses writes until the API answers
-	start := nodetest.StopComponent(s.t, "apiserver")
+	start := s.stopAPI()
 	s.load.AwaitWrites()
 	s.load.AwaitCommits()
 	s.must(process.Signal(syscall.SIGSTOP))

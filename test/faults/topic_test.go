@@ -88,6 +88,20 @@ func (tp topic) awaitHealthy() []v1alpha1.Partition {
 	return tp.awaitAll("three replicas in sync", healthy)
 }
 
+// awaitPods waits until no pod is on its way out or in, which would add a fault to the next.
+func (tp topic) awaitPods() {
+	tp.t.Helper()
+	await.Until(tp.t, tp.name+": three running pods", func() error {
+		pods := slices.DeleteFunc(tp.Pods(tp.name), func(pod corev1.Pod) bool {
+			return pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodRunning
+		})
+		if len(pods) != 3 {
+			return fmt.Errorf("there are %d", len(pods))
+		}
+		return nil
+	})
+}
+
 func (tp topic) awaitPreferredLeaders() []v1alpha1.Partition {
 	tp.t.Helper()
 	return tp.awaitAll("the preferred leaders", func(p *v1alpha1.Partition) bool {
