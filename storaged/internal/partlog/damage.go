@@ -186,6 +186,9 @@ func (l *Log) repairSegment(s *segment.Segment) error {
 	if err := errors.Join(rollErr, l.examine(s, next)); err != nil {
 		return err
 	}
+	if err := l.saveInventoryNow(); err != nil { // The rewrite may leave a gap.
+		return err
+	}
 	err := l.rewrite(segments[i:i+1], func(fresh *segment.Segment) ([]segment.Aborted, error) {
 		return markedIn(l.abortedList(), s.Base(), next), s.CopyTo(fresh)
 	})
@@ -208,13 +211,20 @@ func (l *Log) examine(s *segment.Segment, next int64) error {
 		if copyErr == nil {
 			d.KeptIn = l.path(name)
 		}
+		if copyErr == nil && h.Last {
+			l.noteGap(d.FirstOffset, next)
+		}
 		err = errors.Join(err, copyErr)
-		l.opts.Logger.Error("log is damaged", "partition", l.opts.ID, "error", d.String(), "cause", h.Cause)
-		l.editDamage(func(all []Damage) []Damage {
-			return append(slices.DeleteFunc(all, func(other Damage) bool { return other.name() == name }), d)
-		})
+		l.report(d, h.Cause)
 	}
 	return err
+}
+
+func (l *Log) report(d Damage, cause error) {
+	l.opts.Logger.Error("log is damaged", "partition", l.opts.ID, "error", d.String(), "cause", cause)
+	l.editDamage(func(all []Damage) []Damage {
+		return append(slices.DeleteFunc(all, func(other Damage) bool { return other.name() == d.name() }), d)
+	})
 }
 
 // copyAside durably gives a range of a segment a file of its own.

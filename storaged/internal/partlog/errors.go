@@ -37,6 +37,7 @@ func (l *Log) storageError(doing string, err error) error {
 	if _, coded := errors.AsType[*codedError](err); coded || err == nil {
 		return err
 	}
+	l.noteMissing(err)
 	return l.refuse(kerr.KafkaStorageError, "%s: %w", doing, err)
 }
 

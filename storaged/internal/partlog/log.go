@@ -93,6 +93,9 @@ type Log struct {
 	fullTicks                                  atomic.Int32
 	impatient                                  atomic.Int32 // callers that want compaction to give up rewriting
 	suspects, closed, flushArmed, writingBack  atomic.Bool
+	missing                                    atomic.Bool          // a file was not found
+	epochsLag                                  atomic.Bool          // their file is behind the log start
+	gaps                                       atomic.Pointer[gaps] // accounted for; written under mu
 	failure                                    atomic.Pointer[error]
 	background                                 sync.WaitGroup
 
@@ -118,8 +121,9 @@ type Log struct {
 	flushTimer  *time.Timer
 
 	// syncing is held while files are made durable.
-	syncing   turn
-	snapshots []int64
+	syncing     turn
+	snapshots   []int64
+	inventoried *inventory // what the inventoryFile holds, or nil
 
 	// cutting is held for reading during a lookup, and for writing only while a segment is cut.
 	cutting sync.RWMutex
@@ -270,6 +274,9 @@ func (l *Log) finish() error {
 	err := l.finishActive()
 	if err == nil {
 		err = l.settle(l.settlement())
+	}
+	if err == nil {
+		err = l.saveInventoryNow()
 	}
 	if err == nil {
 		err = l.unmarkCopying()

@@ -22,7 +22,11 @@ func (l *Log) Maintain() error {
 	if err := l.writable(); err != nil {
 		return err
 	}
-	err := l.repair()
+	var err error
+	if l.missing.Swap(false) {
+		err = l.CheckFiles()
+	}
+	err = errors.Join(err, l.repair())
 	if len(l.Damage()) > 0 {
 		err = errors.Join(err, l.reviewDamage())
 	}
@@ -38,7 +42,7 @@ func (l *Log) Maintain() error {
 	if config.Compact && config.MaxCompactionLagMs < never {
 		err = errors.Join(err, l.rollIf(func(active *segment.Segment) bool { return overdue(active, config, now) }))
 	}
-	return errors.Join(err, l.retain(config, now), l.purge(now-config.FileDeleteDelayMs), l.settleIfDue(now))
+	return errors.Join(err, l.retain(config, now), l.purge(now-config.FileDeleteDelayMs), l.catchUpEpochs(), l.settleIfDue(now))
 }
 
 func (l *Log) settleIfDue(now int64) error {

@@ -57,6 +57,7 @@ func newLog(opts Options) *Log {
 	l.producers.pool = cmp.Or(opts.Producers, new(ProducerPool))
 	l.syncing.ended.L = &l.syncing.mu
 	l.dir.FS, l.dir.Path, l.dir.Rebuilt = opts.FS, opts.Dir, l.indexesRebuilt
+	l.dir.IsLoss, l.dir.Suspected = l.isLoss, func() { l.suspects.Store(true) }
 	l.firstOpen.Store(never)
 	l.tombstonesDue.Store(never)
 	l.syncedAt.Store(l.now())
@@ -65,10 +66,6 @@ func newLog(opts Options) *Log {
 }
 
 func (l *Log) indexesRebuilt(s *segment.Segment) {
-	if s.Suspected() {
-		l.suspects.Store(true)
-		return
-	}
 	l.opts.Logger.Warn("rebuilt the indexes of a segment", "file", s.Path())
 }
 

@@ -19,15 +19,21 @@ type recovery struct {
 	// from is where reading starts.
 	from    int64
 	unsound []int64 // snapshots
+	// firstEpochStart is where the saved epochs begin, or never.
+	firstEpochStart int64
 }
 
 func (r *recovery) run() error {
-	err := inOrder(r.loadState, r.readTail, r.refuseOpenTransaction, r.removeWaste, r.findLostSegments, r.setOffsets, r.restoreEnd)
+	err := inOrder(
+		r.loadInventory, r.loadState, r.readTail, r.refuseOpenTransaction, r.removeWaste,
+		r.findLostSegments, r.checkInventory, r.findLostHead, r.setOffsets, r.restoreEnd,
+	)
 	if err != nil {
 		return err
 	}
 	r.locked(func() { r.setEpochs(r.epochs.below(r.end.Load() + 1).from(r.start.Load())) })
 	r.forgetPassedDamage()
+	r.forgetGaps(r.active.Base())
 	if err := r.Sync(never); err != nil {
 		return err
 	}
@@ -39,6 +45,9 @@ func (r *recovery) run() error {
 	}
 	if err == nil {
 		err = r.repair()
+	}
+	if err == nil {
+		err = r.saveInventoryNow()
 	}
 	r.background.Wait()
 	return cmp.Or(r.Err(), unlessFull(err))
@@ -98,6 +107,9 @@ func (r *recovery) loadEpochs() (ok bool, err error) {
 		r.opts.Logger.Warn("rebuilding the leader epochs", "file", r.path(epochsFile), "error", err)
 		r.epochsUnsaved = true
 	}
+	if r.firstEpochStart = never; len(r.epochs) > 0 {
+		r.firstEpochStart = r.epochs[0].StartOffset
+	}
 	return len(r.epochs) > 0, nil
 }
 
@@ -156,8 +168,8 @@ func (r *recovery) readTail() error {
 			}
 			holes = holes[:torn]
 		}
-		if len(holes) > 0 || s.CutShort() {
-			r.suspect(s, len(holes) > 0 && holes[len(holes)-1].Last)
+		if lost := r.isLoss(s.NextOffset(), ceiling(r.segments, i)); lost || len(holes) > 0 || s.CutShort() {
+			r.suspect(s, lost || len(holes) > 0 && holes[len(holes)-1].Last)
 		}
 		if err := r.secure(s, i < len(r.segments)-1); err != nil {
 			return err

@@ -37,10 +37,6 @@ func (l *Log) DeleteRecords(offset int64) (start int64, err error) {
 func (l *Log) AdvanceStart(offset int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.advanceStart(offset)
-}
-
-func (l *Log) advanceStart(offset int64) {
 	if offset = min(offset, l.highWatermark.Load()); offset > l.start.Load() {
 		l.start.Store(offset)
 		l.setEpochs(l.epochs.from(offset))
@@ -115,18 +111,20 @@ func (l *Log) deleteOldest(n int) error {
 	if n == 0 {
 		return nil
 	}
+	first := l.list()[n].Base()
 	l.syncing.enter()
 	err := l.seal()
+	if err == nil {
+		l.AdvanceStart(first)
+		err = l.saveStart()
+	}
 	l.syncing.leave()
-	if err != nil {
+	if err != nil || l.start.Load() < first { // The high watermark may have fallen.
 		return err
 	}
 	var gone []*segment.Segment
-	var first int64
 	l.locked(func() {
 		gone, l.segments = l.segments[:n], slices.Clone(l.segments[n:])
-		first = l.segments[0].Base()
-		l.advanceStart(first)
 		l.aborted = markedIn(l.aborted, first, never)
 	})
 	// Each removal is durable before the next, or a crash could leave a gap.
@@ -161,5 +159,6 @@ func (l *Log) emptyWithoutRoom(end int64) error {
 	if err := l.opts.SaveCheckpoint(); err != nil || l.start.Load() != end {
 		return l.storageError("save the log start offset", err)
 	}
+	l.epochsLag.Store(true)
 	return l.startOver(end)
 }

@@ -264,13 +264,14 @@ func span(from, to int64) (offsets []int64) {
 	return offsets
 }
 
-// files returns the content of the partition's files whose names end in any of the suffixes.
+// files returns the content of the partition's files whose names end in any of the suffixes. It leaves
+// out the inventory, which is no deleted file and is not rebuilt as it was.
 func (r *rig) files(suffixes ...string) map[string]string {
 	entries, err := r.disk.ReadDir(testDir)
 	must(r, err)
 	files := map[string]string{}
 	for _, e := range entries {
-		if !e.IsDir && slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(e.Name, suffix) }) {
+		if !e.IsDir && e.Name != inventoryFile && slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(e.Name, suffix) }) {
 			data, err := vfs.ReadFile(r.disk, filepath.Join(testDir, e.Name))
 			must(r, err)
 			files[e.Name] = string(data)

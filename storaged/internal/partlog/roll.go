@@ -37,6 +37,10 @@ func (l *Log) makeRoom(b batch.Batch, config *Config, now int64) error {
 	// A segment starts where the last one ends, even before a gap, so that recovery can tell a lost tail.
 	base := l.end.Load()
 	if b.LastOffset()-base > segment.MaxSpan {
+		l.noteGap(base, b.BaseOffset())
+		if err := l.saveInventoryNow(); err != nil {
+			return err
+		}
 		base = b.BaseOffset()
 	}
 	err := l.roll(base)

@@ -156,6 +156,9 @@ func (l *Log) saveSettlement(s *settlement) error {
 	if err == nil {
 		err = l.saveSnapshot(s.offset, s.snapshot)
 	}
+	if err == nil {
+		err = l.saveGaps()
+	}
 	return l.check("save the state of the log", err)
 }
 

@@ -119,6 +119,7 @@ func (l *Log) truncate(offset int64) error {
 	if err != nil {
 		return l.fail(err)
 	}
+	l.forgetGaps(s.Base())
 	return l.fail(l.cutActive(s, position))
 }
 
@@ -230,6 +231,7 @@ func (l *Log) startOver(offset int64) error {
 		l.setEpochs(l.epochs.from(offset))
 	})
 	last.Retire()
+	l.forgetGaps(0)
 	l.activate(empty)
 	return nil
 }

@@ -14,12 +14,20 @@ func (s *Segment) Load() error {
 	if s.loaded.Load() {
 		return nil
 	}
-	return s.load(func() error {
-		if ok, err := s.trustIndexes(); ok || err != nil {
-			return err
+	err := s.load(func() error {
+		ok, err := s.trustIndexes()
+		if !ok && err == nil {
+			err = s.rebuild()
 		}
-		return s.rebuild()
+		if err == nil && s.dir.IsLoss != nil && s.dir.IsLoss(s.next, s.ceiling) {
+			s.suspect, s.cutShort = true, true
+		}
+		return err
 	})
+	if err == nil && s.dir.Suspected != nil && s.Suspected() {
+		s.dir.Suspected()
+	}
+	return err
 }
 
 // Recover is Load for a segment that is known to be durable only below the offset from. It checks
@@ -141,7 +149,7 @@ func (s *Segment) rebuild() error {
 			return err
 		}
 	}
-	if s.dir.Rebuilt != nil {
+	if s.dir.Rebuilt != nil && !s.suspect {
 		s.dir.Rebuilt(s)
 	}
 	return nil

@@ -35,6 +35,10 @@ type Dir struct {
 	IndexInterval atomic.Int64
 	// Rebuilt, if set, is told of each segment whose indexes were found wrong and made anew.
 	Rebuilt func(*Segment)
+	// IsLoss, if set, says whether records belong between a segment's end and the next one's base.
+	IsLoss func(end, next int64) bool
+	// Suspected, if set, is called once Load has found a sign of damage.
+	Suspected func()
 }
 
 // File returns the path of the file with the given suffix for an offset.
