@@ -32,6 +32,7 @@ type partition struct {
 	// Used by the directory's maintain alone.
 	lastProblem string
 	probed      bool
+	listedAt    time.Time
 
 	// Used by the cleaner alone.
 	cleanerResumes time.Time

@@ -17,6 +17,8 @@ const (
 	// checkpointInterval bounds how far the checkpoint files lag, and so how much a crash makes the
 	// next start read again.
 	checkpointInterval = 5 * time.Second
+	// listingInterval bounds how long a segment can be gone unnoticed while nobody reads it.
+	listingInterval = time.Minute
 )
 
 func every(ctx context.Context, interval time.Duration, do func(now time.Time)) {
@@ -68,7 +70,7 @@ func (d *directory) tend(ctx context.Context, now time.Time) error {
 	noRoom := metaErr
 	for _, p := range d.snapshot() {
 		if log := p.log.Load(); log != nil && ctx.Err() == nil {
-			d.tendLog(p, log, state == Full || nearlyFull(usage))
+			d.tendLog(p, log, now, state == Full || nearlyFull(usage))
 			if log.Full() {
 				noRoom = fmt.Errorf("a write to %s: %w", p.id, syscall.ENOSPC)
 			}
@@ -81,8 +83,14 @@ func (d *directory) tend(ctx context.Context, now time.Time) error {
 	return errors.Join(err, d.check(d.measure(noRoom)), d.fillReserve(usage))
 }
 
-func (d *directory) tendLog(p *partition, log *partlog.Log, needRoom bool) {
+func (d *directory) tendLog(p *partition, log *partlog.Log, now time.Time, needRoom bool) {
 	err := log.Maintain()
+	if p.listedAt.IsZero() { // Opening has listed it.
+		p.listedAt = now
+	} else if now.Sub(p.listedAt) >= listingInterval && log.Err() == nil {
+		p.listedAt = now
+		err = errors.Join(err, log.CheckFiles())
+	}
 	if needRoom {
 		err = errors.Join(err, log.PurgeDeleted())
 	}

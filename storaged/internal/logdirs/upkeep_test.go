@@ -216,3 +216,17 @@ func BenchmarkIdleSecond(b *testing.B) {
 		upkeep(b, s)
 	}
 }
+
+func TestASegmentRemovedUnderAnIdleLogIsReportedWithinAMinute(t *testing.T) {
+	fsys := crashfs.New(1)
+	s := start(t, fsys, "/a")
+	log := openLog(t, s, 0)
+	must(t, produce(log, 10))
+	upkeep(t, s)
+	must(t, fsys.Remove("/a/orders-0/00000000000000000000.log"))
+	s.dirs[0].maintain(t.Context(), time.Now().Add(listingInterval))
+	if damage := log.Damage(); len(damage) != 1 || damage[0].FirstOffset != 0 {
+		t.Errorf("reported %v", damage)
+	}
+	must(t, s.Close())
+}
