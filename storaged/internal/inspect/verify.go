@@ -60,6 +60,7 @@ type target struct {
 	dir           string
 	entries       []vfs.Entry
 	recoveryPoint int64
+	logStart      int64
 }
 
 type verifier struct {
@@ -131,7 +132,7 @@ func (v *verifier) findTargets(dir string) (targets []target, err error) {
 	default:
 		return nil, fmt.Errorf("%s holds no partitions and no segments; name a log directory or a partition's directory", dir)
 	}
-	recoveryPoints := checkpointed(logDir, logdirs.RecoveryPointFile)
+	recoveryPoints, logStarts := checkpointed(logDir, logdirs.RecoveryPointFile), checkpointed(logDir, logdirs.LogStartFile)
 	for _, dir := range dirs {
 		entries, err := vfs.OS{}.ReadDir(dir)
 		id, _ := partitionOf(dir)
@@ -139,7 +140,7 @@ func (v *verifier) findTargets(dir string) (targets []target, err error) {
 		case err != nil:
 			v.problemf(dir, 0, "%v", err)
 		case len(segmentBases(entries)) > 0:
-			targets = append(targets, target{dir, entries, recoveryPoints[id]})
+			targets = append(targets, target{dir, entries, recoveryPoints[id], logStarts[id]})
 		case recoveryPoints[id] > 0:
 			v.problemf(dir, 0, "there is no segment, but %s says that the log reached offset %d", logdirs.RecoveryPointFile, recoveryPoints[id])
 		}
@@ -171,6 +172,8 @@ func (v *verifier) verifyPartition(t target) partitionReport {
 	problemsBefore, bases := len(v.Problems), segmentBases(t.entries)
 	r := partitionReport{Path: t.dir, Segments: len(bases), StartOffset: bases[0], EndOffset: bases[0]}
 	v.verifySmallFiles(t.dir, t.entries)
+	v.verifyHead(t, bases[0])
+	listed := v.listedSegments(t.dir)
 	var last *segmentCheck
 	var gaps []finding
 	compacted := false
@@ -180,7 +183,11 @@ func (v *verifier) verifyPartition(t target) partitionReport {
 			c.ceiling = bases[i+1]
 		}
 		c.run()
-		if c.sealed() && c.next < c.ceiling && !c.damaged {
+		switch lost := func(base int64) bool { return base >= c.next && base < c.ceiling }; {
+		case !c.sealed() || c.next >= c.ceiling || c.damaged:
+		case c.ceiling > t.logStart && slices.ContainsFunc(listed, lost):
+			v.problemf(c.file(segment.LogSuffix), c.end, "offsets %s are absent, and %s lists a segment there", span(c.next, c.ceiling-1), partlog.InventoryFile)
+		default:
 			gaps = append(gaps, finding{c.file(segment.LogSuffix), c.end, span(c.next, c.ceiling-1)})
 		}
 		last, compacted, r.EndOffset = c, compacted || c.compacted, c.next

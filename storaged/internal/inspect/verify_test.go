@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"fmt"
+	"hash/crc32"
 	"os"
 	"slices"
 	"strings"
@@ -76,6 +77,25 @@ func TestVerifyNoticesMissingFiles(t *testing.T) {
 			r, _ := decode[report](t, "verify", ".")
 			if !slices.ContainsFunc(append(r.Problems, r.Notes...), func(f finding) bool { return strings.Contains(f.Message, want) }) {
 				t.Errorf("%+v", r)
+			}
+		})
+	}
+}
+
+func TestVerifyFailsOnSegmentsThatAreKnownToBeLost(t *testing.T) {
+	const inventory = "version 0\nsegment 0\nsegment 52\nsegment 100\n"
+	for pattern, want := range map[string]string{
+		"orders-0/00000000000000000000.*": "offsets 5..51 are absent",
+		secondBase + ".*":                 "offsets 52..99 are absent",
+	} {
+		t.Run(want, func(t *testing.T) {
+			inCopy(t)
+			sum := crc32.Checksum([]byte(inventory), crc32.MakeTable(crc32.Castagnoli))
+			must(t, os.WriteFile("orders-0/cordwood-segments.deleted", fmt.Appendf(nil, "%scrc %08x\n", inventory, sum), 0o644))
+			must(t, run("verify", ".").err)
+			removeAll(t, pattern)
+			if r, err := decode[report](t, "verify", "."); err == nil || len(r.Problems) != 1 || !strings.Contains(r.Problems[0].Message, want) {
+				t.Errorf("%v: %+v", err, r.Problems)
 			}
 		})
 	}

@@ -13,13 +13,14 @@ import (
 	"github.com/cordwood-io/cordwood/storaged/internal/vfs"
 )
 
-// FuzzSmallFiles covers snapshots, leader epochs, partition.metadata, .txnindex, file names and configs.
+// FuzzSmallFiles covers snapshots, leader epochs, partition.metadata, .txnindex, the inventory, file names and configs.
 func FuzzSmallFiles(f *testing.F) {
 	f.Add(encodeSnapshot([]Producer{{7, 1, 9, 20, 3, startTime, -1, -1}, {8, 0, -1, -1, 0, startTime, 2, 4}}))
 	f.Add(epochs{{0, 0}, {3, 17}}.encode())
 	f.Add(encodeTopicID(testTopicID))
 	f.Add(encodeAborted([]segment.Aborted{{ProducerID: 7, FirstOffset: 1, LastOffset: 5, LastStableOffset: 6}}))
 	f.Add([]byte(Damage{Position: 170, FirstOffset: 1, NextOffset: 2}.name()))
+	f.Add(inventory{[]int64{0, 52}, gaps{{7, 9}}}.encode())
 	f.Add([]byte("cleanup.policy=compact, delete"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		sealed := slices.Clone(data)
@@ -50,6 +51,9 @@ func FuzzSmallFiles(f *testing.F) {
 		}
 		if d, ok := new(Log).parseDamageName(string(data)); ok {
 			equal(t, "name of damage", d.name(), string(data))
+		}
+		if v, _ := parseInventory(data); len(v.bases) > 0 { // The fuzzer would never get past this CRC either.
+			equal(t, "listed segments", ListedSegments(v.encode()), v.bases)
 		}
 		key, value, _ := strings.Cut(string(data), "=")
 		config := DefaultConfig()

@@ -16,9 +16,9 @@ import (
 // loss. The inventory lists the exceptions: what Kafka wrote, and losses that have been reported. It
 // also lists the segments that hold batches, as of up to a minute ago.
 
-// inventoryFile has a suffix that makes Kafka remove it on loading the log. Kafka's compaction leaves
+// InventoryFile has a suffix that makes Kafka remove it on loading the log. Kafka's compaction leaves
 // gaps, so the file must not outlast it.
-const inventoryFile = "cordwood-segments" + segment.Deleted
+const InventoryFile = "cordwood-segments" + segment.Deleted
 
 // gap is the offsets in [from, to).
 type gap struct{ from, to int64 }
@@ -81,9 +81,17 @@ func parseInventory(data []byte) (v inventory, ok bool) {
 	return v, bytes.Equal(data, v.encode())
 }
 
+// ListedSegments gives the base offsets in an InventoryFile, or none if it is garbled.
+func ListedSegments(data []byte) []int64 {
+	if v, ok := parseInventory(data); ok {
+		return v.bases
+	}
+	return nil
+}
+
 // loadInventory takes a log that has none as it is.
 func (r *recovery) loadInventory() error {
-	data, err := readIfExists(r.dir.FS, r.path(inventoryFile))
+	data, err := readIfExists(r.dir.FS, r.path(InventoryFile))
 	v, ok := parseInventory(data)
 	if ok {
 		r.inventoried = &v
@@ -162,7 +170,7 @@ func (l *Log) saveInventory() error {
 	}
 	// After an error the file may hold either, so the next call must write.
 	l.inventoried = &inventory{gaps: gaps{{}}}
-	if err := vfs.ReplaceFile(l.dir.FS, l.path(inventoryFile), v.encode()); err != nil {
+	if err := vfs.ReplaceFile(l.dir.FS, l.path(InventoryFile), v.encode()); err != nil {
 		return err
 	}
 	l.inventoried = &v

@@ -123,7 +123,7 @@ type Log struct {
 	// syncing is held while files are made durable.
 	syncing     turn
 	snapshots   []int64
-	inventoried *inventory // what the inventoryFile holds, or nil
+	inventoried *inventory // what the InventoryFile holds, or nil
 
 	// cutting is held for reading during a lookup, and for writing only while a segment is cut.
 	cutting sync.RWMutex

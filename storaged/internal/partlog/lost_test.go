@@ -51,7 +51,7 @@ var losses = map[string]struct {
 	"all but the active one":       {0, func(r *rig) { r.lose(0, 5, 10, 15) }, gap{0, 20}},
 	"the first after retention":    {5, func(r *rig) { r.lose(5) }, gap{5, 10}},
 	"the one with the log's start": {7, func(r *rig) { r.lose(5) }, gap{7, 10}},
-	"the first and the inventory":  {0, func(r *rig) { r.lose(0); r.edit(inventoryFile, remove) }, gap{0, 5}},
+	"the first and the inventory":  {0, func(r *rig) { r.lose(0); r.edit(InventoryFile, remove) }, gap{0, 5}},
 	"the first and the checkpoint": {5, func(r *rig) { r.lose(5); r.saved = Checkpoint{} }, gap{5, 10}},
 	"two in the middle":            {0, func(r *rig) { r.lose(5, 10) }, gap{5, 15}},
 	"the last sealed one":          {0, func(r *rig) { r.lose(15) }, gap{15, 20}},
@@ -273,10 +273,10 @@ func TestWhatKafkaDeletedOrCompactedIsNoLoss(t *testing.T) {
 			r := startingAt(t, 0)
 			r.stop()
 			// Kafka removes every *.deleted file on loading a log.
-			if !strings.HasSuffix(inventoryFile, ".deleted") {
+			if !strings.HasSuffix(InventoryFile, ".deleted") {
 				t.Fatal("the inventory would outlast Kafka's changes")
 			}
-			r.edit(inventoryFile, remove)
+			r.edit(InventoryFile, remove)
 			r.lose(0, 10)
 			r.edit(epochsFile, func([]byte) []byte { return []byte(c.epochs) })
 			r.saved.LogStart = c.checkpoint
@@ -293,7 +293,7 @@ func TestWhatKafkaDeletedOrCompactedIsNoLoss(t *testing.T) {
 func TestALostSegmentAmongThoseThatKafkaWroteIsDamage(t *testing.T) {
 	r := startingAt(t, 0)
 	r.stop()
-	r.edit(inventoryFile, remove)
+	r.edit(InventoryFile, remove)
 	must(t, r.boot(true))
 	r.stop()
 	r.lose(10)
@@ -305,7 +305,7 @@ func TestAGarbledInventoryIsMadeAnew(t *testing.T) {
 	for how, garble := range garbles {
 		r := startingAt(explained{t, how}, 0)
 		r.stop()
-		r.edit(inventoryFile, garble)
+		r.edit(InventoryFile, garble)
 		must(r, r.boot(true))
 		r.fill(10)
 		r.stop()

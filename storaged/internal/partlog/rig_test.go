@@ -271,7 +271,7 @@ func (r *rig) files(suffixes ...string) map[string]string {
 	must(r, err)
 	files := map[string]string{}
 	for _, e := range entries {
-		if !e.IsDir && e.Name != inventoryFile && slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(e.Name, suffix) }) {
+		if !e.IsDir && e.Name != InventoryFile && slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(e.Name, suffix) }) {
 			data, err := vfs.ReadFile(r.disk, filepath.Join(testDir, e.Name))
 			must(r, err)
 			files[e.Name] = string(data)
