@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // Daemon is one storage daemon, and has the name of its pod. The operator writes the spec and the daemon the status.
 //
@@ -91,6 +94,11 @@ type DaemonTopic struct {
 
 // DaemonStatus is what a daemon reports. It changes only when something else has.
 type DaemonStatus struct {
+	// ObjectUID is the UID of the Daemon that this status was written for. A status that came with a restored copy of
+	// the object has another, and does not say what the volumes hold now.
+	// +optional
+	ObjectUID types.UID `json:"objectUID,omitempty"`
+
 	// ObservedGeneration is the generation of this Daemon that the daemon has applied.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`

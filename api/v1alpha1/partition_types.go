@@ -36,6 +36,11 @@ type Partition struct {
 
 // PartitionSpec is where the operator has placed a partition.
 type PartitionSpec struct {
+	// ObjectUID is the UID of the Partition that this spec was written for. The operator sets it once replicas names
+	// every daemon that may hold a copy. Daemons treat a Partition with any other, such as a restored one, as absent.
+	// +optional
+	ObjectUID types.UID `json:"objectUID,omitempty"`
+
 	// TopicName is the topic's Kafka name.
 	TopicName string `json:"topicName"`
 
@@ -177,6 +182,10 @@ const (
 	OfflineWaitingForReplicas = "WaitingForReplicas"
 	OfflineNoSafeLeader       = "NoSafeLeader"
 )
+
+// Placed reports whether the spec was written for this very object. Any other may lack the daemon with the newest
+// records, and is not to be acted on.
+func (p *Partition) Placed() bool { return p.Spec.ObjectUID == p.UID }
 
 // CurrentStatus gives the status, or an empty one if it was written for another object.
 func (p *Partition) CurrentStatus() PartitionStatus {

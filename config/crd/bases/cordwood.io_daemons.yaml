@@ -213,6 +213,11 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              objectUID:
+                description: |-
+                  ObjectUID is the UID of the Daemon that this status was written for. A status that came with a restored copy of
+                  the object has another, and does not say what the volumes hold now.
+                type: string
               observedGeneration:
                 description: ObservedGeneration is the generation of this Daemon that
                   the daemon has applied.

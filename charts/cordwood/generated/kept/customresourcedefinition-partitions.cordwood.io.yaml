@@ -80,6 +80,11 @@ spec:
                 description: Index is the partition's number, from 0.
                 format: int32
                 type: integer
+              objectUID:
+                description: |-
+                  ObjectUID is the UID of the Partition that this spec was written for. The operator sets it once replicas names
+                  every daemon that may hold a copy. Daemons treat a Partition with any other, such as a restored one, as absent.
+                type: string
               removed:
                 description: Removed lists the copies to delete. Nothing else makes
                   a daemon delete one.
