@@ -17,12 +17,15 @@ import (
 	"github.com/cordwood-io/cordwood/controllers/internal/specs"
 )
 
-// placePartitions makes the Partitions that are missing and takes the others one step towards the spec.
+// placePartitions places the Partitions that are missing or restored, and takes the others one step towards the spec.
 func (p *pass) placePartitions(ctx context.Context) error {
 	if err := retained.CheckReports(p.seen, p.want, p.identity.TopicID); err != nil {
 		return stall(contradictionReason, "%v. Nothing was deleted", err)
 	}
 	plan := layout.Decide(p.seen, p.want, p.identity)
+	if err := p.confirmRebuilds(ctx, plan); err != nil {
+		return err
+	}
 	p.notePlan(plan)
 	if err := p.recordPlacement(ctx, plan); err != nil {
 		return err
@@ -38,7 +41,7 @@ func (p *pass) placePartitions(ctx context.Context) error {
 			continue
 		case err != nil:
 			return err
-		case before == nil:
+		case before == nil || !before.Placed():
 			created++
 		case !slices.Equal(before.Spec.Replicas, after.Spec.Replicas):
 			moved++
@@ -52,6 +55,21 @@ func (p *pass) placePartitions(ctx context.Context) error {
 		p.announce(ctx, p.topic, "MovedReplicas", "Changed the replicas of %d of the %d partitions", moved, p.want.Partitions)
 	}
 	return behind
+}
+
+// confirmRebuilds decides again on what the API server says, because the cache may lack a report of a copy.
+func (p *pass) confirmRebuilds(ctx context.Context, plan layout.Plan) error {
+	if len(plan.Rebuilt) == 0 {
+		return nil
+	}
+	fresh, err := p.observeLive(ctx, p.topic)
+	if err != nil {
+		return err
+	}
+	if again := layout.Decide(fresh, p.want, p.identity); !again.Confirms(plan) {
+		return errStale
+	}
+	return nil
 }
 
 func (p *pass) notePlan(plan layout.Plan) {
@@ -106,6 +124,7 @@ func (p *pass) writePartition(ctx context.Context, before *v1alpha1.Partition, p
 	}
 	version := ""
 	if before != nil {
+		spec.ObjectUID = before.UID
 		if before.Spec.TopicID != spec.TopicID {
 			return nil, stall(contradictionReason, "Partition %s has the topic id %s, and the volumes have %s: delete the Partition to rebuild it from them",
 				before.Name, before.Spec.TopicID, spec.TopicID)
@@ -121,8 +140,14 @@ func (p *pass) writePartition(ctx context.Context, before *v1alpha1.Partition, p
 			partition.Spec = spec
 		}
 	})
-	if overtaken {
+	switch {
+	case overtaken:
 		return nil, errStale
+	case err != nil || before != nil:
+		return after, err
+	case !equality.Semantic.DeepEqual(after.Spec, spec):
+		return nil, errStale // it was there without its labels, and has a spec of its own
 	}
-	return after, err
+	// Only now has it a UID.
+	return edit(ctx, p.kube, after, func(partition *v1alpha1.Partition) { partition.Spec.ObjectUID = partition.UID })
 }

@@ -43,6 +43,8 @@ type pretendNode struct {
 	live client.Reader
 	// harm maps a namespace to the last harm done in it.
 	harm sync.Map
+	// held maps a directory id to the indexes of the partitions on that volume.
+	held sync.Map
 }
 
 func startNode(ctx context.Context, config *rest.Config, types *runtime.Scheme) (*pretendNode, error) {
@@ -218,7 +220,31 @@ func (w *workload) directoryOf(daemon string) string {
 	return string(w.claims.Items[i].UID)
 }
 
+func (w *workload) heldBy(daemon string) []int32 {
+	stored, _ := w.held.Load(w.directoryOf(daemon))
+	indexes, _ := stored.([]int32)
+	return slices.Clone(indexes)
+}
+
+// judgeRebuild notes a Partition whose replicas would elect without seeing one of the copies.
+func (w *workload) judgeRebuild(partition *v1alpha1.Partition) {
+	for _, daemon := range w.daemons.Items {
+		if slices.Contains(w.heldBy(daemon.Name), partition.Spec.Index) && !slices.Contains(partition.Spec.Replicas, daemon.Name) {
+			w.harm.Store(partition.Namespace, fmt.Sprintf("%s was rebuilt from %v, without the copy on %s", partition.Name, partition.Spec.Replicas, daemon.Name))
+		}
+	}
+}
+
 func (w *workload) replicate(ctx context.Context, partition *v1alpha1.Partition) error {
+	if !partition.Placed() {
+		return nil
+	}
+	if partition.Status.ObjectUID != partition.UID {
+		w.judgeRebuild(partition)
+		if slices.ContainsFunc(partition.Spec.Replicas, func(name string) bool { return !w.running(name) }) {
+			return nil // the first election waits for every replica
+		}
+	}
 	before, status := partition.CurrentStatus(), v1alpha1.PartitionStatus{ObjectUID: partition.UID}
 	for _, name := range partition.Spec.Replicas {
 		switch {
@@ -247,8 +273,12 @@ func (w *workload) report(ctx context.Context, daemon *v1alpha1.Daemon) error {
 		return nil
 	}
 	volume := v1alpha1.VolumeStatus{Path: "/log0", DirectoryID: w.directoryOf(daemon.Name), State: v1alpha1.VolumeOnline}
-	held := v1alpha1.HeldTopic{Name: daemon.Spec.Topics[0].Name, ID: daemon.Spec.Topics[0].ID}
+	held := v1alpha1.HeldTopic{Name: daemon.Spec.Topics[0].Name, ID: daemon.Spec.Topics[0].ID, Partitions: w.heldBy(daemon.Name)}
 	for _, partition := range w.partitions.Items {
+		if !partition.Placed() {
+			continue
+		}
+		held.Partitions = slices.DeleteFunc(held.Partitions, func(index int32) bool { return index == partition.Spec.Index })
 		if slices.Contains(partition.Spec.Replicas, daemon.Name) {
 			held.Partitions = append(held.Partitions, partition.Spec.Index)
 		}
@@ -256,7 +286,10 @@ func (w *workload) report(ctx context.Context, daemon *v1alpha1.Daemon) error {
 	if slices.Sort(held.Partitions); len(held.Partitions) > 0 {
 		volume.Holds = []v1alpha1.HeldTopic{held}
 	}
+	if volume.DirectoryID != "" {
+		w.held.Store(volume.DirectoryID, slices.Clone(held.Partitions))
+	}
 	return setStatus(ctx, w, daemon, &daemon.Status, v1alpha1.DaemonStatus{
-		ObservedGeneration: daemon.Generation, PodUID: string(w.pod(daemon.Name).UID), Volumes: []v1alpha1.VolumeStatus{volume},
+		ObjectUID: daemon.UID, ObservedGeneration: daemon.Generation, PodUID: string(w.pod(daemon.Name).UID), Volumes: []v1alpha1.VolumeStatus{volume},
 	})
 }

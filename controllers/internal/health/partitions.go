@@ -24,7 +24,7 @@ type survey struct {
 	factor int32
 }
 
-func surveyPartitions(seen *observed.Topic) survey {
+func surveyPartitions(seen *observed.Topic, unplaced Note) survey {
 	var s survey
 	for _, index := range observed.Keys(seen.Partitions) {
 		partition := seen.Partitions[index]
@@ -34,9 +34,9 @@ func surveyPartitions(seen *observed.Topic) survey {
 			return seen.VolumeOf(partition, ordinal).State == v1alpha1.VolumeFull
 		})
 		switch {
-		case !led || !slices.Contains(working, leader):
+		case !partition.Placed() || !led || !slices.Contains(working, leader):
 			s.offline = append(s.offline, index)
-			if why := whyOffline(partition); !s.whyOffline.Set() || why.Reason == v1alpha1.OfflineNoSafeLeader && s.whyOffline.Reason != why.Reason {
+			if why := whyOffline(partition, unplaced); !s.whyOffline.Set() || why.Reason == v1alpha1.OfflineNoSafeLeader && s.whyOffline.Reason != why.Reason {
 				s.whyOffline = why
 			}
 		case !slices.Contains(withRoom, leader) || len(withRoom) < int(status.MinInSync) || len(status.Candidates) > 0:
@@ -82,9 +82,13 @@ func (s *survey) noteRisks(seen *observed.Topic, partition *v1alpha1.Partition) 
 	}
 }
 
-func whyOffline(partition *v1alpha1.Partition) Note {
+func whyOffline(partition *v1alpha1.Partition, unplaced Note) Note {
 	status, index := partition.CurrentStatus(), partition.Spec.Index
 	switch {
+	case !partition.Placed() && unplaced.Set():
+		return unplaced
+	case !partition.Placed():
+		return Notef("NotPlaced", "Partition %d is new or restored, and waits for the operator to confirm its replicas", index)
 	case status.Offline != nil && status.Offline.Reason == v1alpha1.OfflineNoSafeLeader:
 		return Notef(v1alpha1.OfflineNoSafeLeader, "Partition %d: %s", index, status.Offline.Message)
 	case status.Offline != nil:

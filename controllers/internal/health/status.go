@@ -49,7 +49,7 @@ type Findings struct {
 	// Refused is Kubernetes' refusal to make an object that the pods need.
 	Refused                    Note
 	Scaling, Resizing, Rolling Note
-	// Unplaced says why Partitions are missing.
+	// Unplaced says why Partitions are missing, or are not placed.
 	Unplaced         Note
 	MovingPartitions int
 	MovingReplicas   int
@@ -75,7 +75,7 @@ type Surroundings struct {
 // Status describes a Topic. For unchanged objects it returns the Topic's present status, so nothing is written.
 func Status(seen *observed.Topic, found Findings, around Surroundings) v1alpha1.TopicStatus {
 	topic := seen.Object
-	partitions := surveyPartitions(seen)
+	partitions := surveyPartitions(seen, found.Unplaced)
 	status := v1alpha1.TopicStatus{
 		ObservedGeneration:  topic.Generation,
 		Bootstrap:           specs.FirstBootstrap(topic.Namespace, topic.ClusterName(), around.Listeners),

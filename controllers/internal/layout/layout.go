@@ -13,8 +13,10 @@ import (
 
 // Plan is the next step for all of a Topic's partitions.
 type Plan struct {
-	// Partitions leaves out those that cannot be made yet.
+	// Partitions leaves out those that cannot be placed yet.
 	Partitions []Partition
+	// Rebuilt are those of Partitions that have existed and are placed anew, each with the daemons that may hold it.
+	Rebuilt []Partition
 	// Awaited are the daemons whose reports are needed for more.
 	Awaited []int
 	// MovingPartitions have replicas to copy or to drop.
@@ -28,8 +30,11 @@ type Partition struct {
 	Removed  []v1alpha1.RemovedReplica
 }
 
-// Decide plans one step. It never makes a Partition without a daemon that may hold its records: the replicas would
-// agree on an empty log, and the one with the records would later be cut down to it.
+// Decide plans one step. It never places a partition without a daemon that may hold its records: the replicas would
+// agree on a shorter log, and the one with the records would later be cut down to it.
+//
+// It waits for a daemon that has no report, as all have after a restore: naming those would put every partition on
+// every daemon. One whose report may be incomplete becomes a replica, so that the others wait for it.
 func Decide(seen *observed.Topic, want v1alpha1.ResolvedTopic, identity retained.Identity) Plan {
 	holdings := seen.Holdings(identity.TopicID)
 	copies, current := make([]placement.Copies, want.Partitions), make([]placement.Partition, want.Partitions)
@@ -42,30 +47,51 @@ func Decide(seen *observed.Topic, want v1alpha1.ResolvedTopic, identity retained
 	if known.usable > 0 {
 		target = placement.Target(current, min(int(want.Replicas), known.usable), seen.Locations(known.usable))
 	}
-	mayMove := known.usable == int(want.Daemons)
+	mayMove, unclean := known.usable == int(want.Daemons), want.Config["unclean.leader.election.enable"] == "true"
 
 	plan := Plan{Awaited: known.silent}
 	for index := range want.Partitions {
-		c, existing := copies[index], seen.Partitions[index]
+		c, placed, restored := copies[index], seen.Placed(index) != nil, seen.Restored(index)
 		var goal []int
 		switch {
-		case existing != nil && mayMove:
+		case placed && mayMove:
 			goal = target[index]
-		case existing != nil && len(c.Replicas)+len(c.Holders) > 0:
-		case target == nil || known.unknownData || !mayMove && len(seen.Partitions) == 0:
+		case placed && len(c.Replicas)+len(c.Holders) > 0:
+		case restored && unclean && len(known.silent) > 0 && slices.ContainsFunc(c.Holders, seen.Accounted):
+			// The Topic has asked not to wait for daemons that are down.
+			c.Replicas = plan.rebuild(index, c.Holders, known)
+		case target == nil || known.unknownData:
 			continue
-		case index < identity.Partitions && len(c.Holders) == 0 && len(known.unaccounted) > 0:
-			// It has existed, nobody has it, and a daemon's last report may be out of date.
-			plan.Awaited = slices.Concat(plan.Awaited, known.unaccounted)
+		case !mayMove && (restored || len(seen.Partitions) == 0):
+			// A claim that says that it is empty may come from a backup too.
 			continue
+		case index < identity.Partitions || len(c.Holders) > 0:
+			goal, c.Replicas = target[index], plan.rebuild(index, c.Holders, known)
 		default:
 			goal = target[index]
 		}
 		plan.add(seen, index, c, goal, int(want.Replicas))
 	}
-	slices.Sort(plan.Awaited)
-	plan.Awaited = slices.Compact(plan.Awaited)
 	return plan
+}
+
+// rebuild returns the daemons that may hold a partition, and notes that the plan rests on them.
+func (plan *Plan) rebuild(index int32, holders []int, known knowledge) []int {
+	replicas := slices.Compact(slices.Sorted(slices.Values(slices.Concat(holders, known.unaccounted))))
+	plan.Rebuilt = append(plan.Rebuilt, Partition{Index: index, Replicas: replicas})
+	return replicas
+}
+
+// Confirms reports whether a plan from fresher objects rebuilds all that an earlier one does, from the same daemons.
+func (plan *Plan) Confirms(earlier Plan) bool {
+	holders := map[int32][]int{}
+	for _, partition := range plan.Rebuilt {
+		holders[partition.Index] = partition.Replicas
+	}
+	return !slices.ContainsFunc(earlier.Rebuilt, func(partition Partition) bool {
+		fresh, rebuilt := holders[partition.Index]
+		return !rebuilt || !slices.Equal(fresh, partition.Replicas)
+	})
 }
 
 // knowledge is how far the daemons' reports can be relied on.
@@ -83,8 +109,9 @@ type knowledge struct {
 
 func survey(seen *observed.Topic, wanted int) knowledge {
 	var k knowledge
+	involved := seen.Involved()
 	for ordinal := range seen.Needed(wanted) {
-		holds := seen.MayHoldData(ordinal)
+		holds := seen.MayHoldData(ordinal) || involved[ordinal]
 		switch {
 		case !seen.Reported(ordinal) && (holds || ordinal < wanted):
 			k.silent, k.unknownData = append(k.silent, ordinal), k.unknownData || holds
@@ -101,7 +128,7 @@ func survey(seen *observed.Topic, wanted int) knowledge {
 func (plan *Plan) add(seen *observed.Topic, index int32, c placement.Copies, goal []int, wanted int) {
 	replicas, removed := placement.Step(c, goal)
 	next := Partition{Index: index, Replicas: replicas}
-	existing := seen.Partitions[index]
+	existing := seen.Placed(index)
 	for _, ordinal := range removed {
 		next.Removed = append(next.Removed, removal(existing, seen.Name(ordinal)))
 	}

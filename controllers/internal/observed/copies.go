@@ -3,6 +3,8 @@ package observed
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/cordwood-io/cordwood/api/v1alpha1"
 	"github.com/cordwood-io/cordwood/controllers/internal/placement"
 	"github.com/cordwood-io/cordwood/controllers/internal/rollout"
@@ -33,15 +35,23 @@ func (t *Topic) Holdings(topicID string) map[int32][]Holding {
 	return holdings
 }
 
-// Reported reports whether a daemon has said what its volumes hold, now or in an earlier run.
+// Reported reports whether a daemon has said what its volumes hold, now or in an earlier run. A report that came
+// with a restored Daemon counts as none.
 func (t *Topic) Reported(ordinal int) bool {
-	return t.Daemons[ordinal] != nil && len(t.Daemons[ordinal].Status.Volumes) > 0
+	daemon := t.Daemons[ordinal]
+	return daemon != nil && daemon.Status.ObjectUID == daemon.UID && len(daemon.Status.Volumes) > 0
 }
 
 // Accounted reports whether a daemon runs and can read all of its volumes, so that it holds just what it reports.
 func (t *Topic) Accounted(ordinal int) bool {
-	return t.Serving(ordinal) && t.Reported(ordinal) &&
+	return t.Reported(ordinal) && (t.Serving(ordinal) || t.justStarted(ordinal)) &&
 		!slices.ContainsFunc(t.Daemons[ordinal].Status.Volumes, func(v v1alpha1.VolumeStatus) bool { return !readable(v) })
+}
+
+// justStarted reports whether a daemon has reported before its kubelet has said that it runs.
+func (t *Topic) justStarted(ordinal int) bool {
+	pod, daemon := t.Pods[ordinal], t.Daemons[ordinal]
+	return pod != nil && pod.Status.Phase == corev1.PodPending && daemon.Live() && daemon.Status.PodUID == string(pod.UID)
 }
 
 func readable(volume v1alpha1.VolumeStatus) bool {
@@ -113,7 +123,22 @@ func (t *Topic) VolumeOf(partition *v1alpha1.Partition, ordinal int) *v1alpha1.V
 	return nil
 }
 
-// Copies returns all that is known of one partition's copies, whether or not its Partition exists.
+// Placed returns a Partition whose spec is in force, or nil.
+func (t *Topic) Placed(index int32) *v1alpha1.Partition {
+	if partition := t.Partitions[index]; partition != nil && partition.Placed() {
+		return partition
+	}
+	return nil
+}
+
+// Restored reports whether a Partition has a spec that was written for an earlier object.
+func (t *Topic) Restored(index int32) bool {
+	partition := t.Partitions[index]
+	return partition != nil && !partition.Placed() && partition.Spec.ObjectUID != ""
+}
+
+// Copies returns all that is known of one partition's copies, whether or not its Partition exists. The replicas and
+// removals of a restored one are of another time, and are left out.
 func (t *Topic) Copies(index int32, holdings []Holding) placement.Copies {
 	var copies placement.Copies
 	for _, holding := range holdings {
@@ -121,7 +146,7 @@ func (t *Topic) Copies(index int32, holdings []Holding) placement.Copies {
 			copies.Holders = append(copies.Holders, holding.Ordinal)
 		}
 	}
-	partition := t.Partitions[index]
+	partition := t.Placed(index)
 	if partition == nil {
 		copies.Replicas = copies.Holders
 		return copies
