@@ -180,7 +180,7 @@ func (s *Source) partitionChanged(before, after *v1alpha1.Partition) {
 		s.Changed()
 		return
 	}
-	if before != nil && (after == nil || after.UID != before.UID) && s.owns(before) {
+	if before != nil && (after == nil || after.UID != before.UID || !after.Placed()) && s.owns(before) {
 		s.replicas.Forget(idOf(before))
 	}
 	if after != nil {
@@ -243,7 +243,7 @@ func (s *Source) owns(partition *v1alpha1.Partition) bool {
 }
 
 func (s *Source) applyPartition(partition *v1alpha1.Partition) {
-	if s.owns(partition) {
+	if s.owns(partition) && partition.Placed() {
 		topic := s.topics[partition.Spec.TopicName]
 		s.replicas.Apply(idOf(partition), topic.id, topic.config, recordOf(partition))
 	}

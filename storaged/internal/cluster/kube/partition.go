@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -92,6 +93,9 @@ func nullIfEmpty(names []string) any {
 	return names
 }
 
+// errNotPlaced stands for a Partition that counts as absent. Its replicas could elect without the newest copy.
+var errNotPlaced = errors.New("the operator has yet to confirm its replicas")
+
 // partitionStore keeps each partition's record in its Partition object.
 type partitionStore struct {
 	client    rest.Interface
@@ -136,6 +140,9 @@ func (s *partitionStore) do(ctx context.Context, id partlog.ID, request *rest.Re
 		err = json.Unmarshal(body, &p)
 	} else {
 		err = result.Error() // with the server's own message
+	}
+	if err == nil && !p.Placed() {
+		err = errNotPlaced
 	}
 	if err != nil {
 		return replication.Record{}, fmt.Errorf("the Partition %s/%s: %w", s.namespace, name, err)

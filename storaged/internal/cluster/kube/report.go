@@ -112,6 +112,7 @@ func (r *Reporter) observe() (*v1alpha1.Daemon, v1alpha1.DaemonStatus) {
 	object, rejected, listeners := s.self, s.rejected, s.listeners
 	s.mu.Unlock()
 	status := v1alpha1.DaemonStatus{
+		ObjectUID:          object.UID,
 		ObservedGeneration: object.Generation,
 		PodUID:             s.options.PodUID,
 		PodIP:              s.options.PodIP,
@@ -134,7 +135,7 @@ func (r *Reporter) write(ctx context.Context, object *v1alpha1.Daemon, status v1
 		"status": map[string]any{
 			"observedGeneration": status.ObservedGeneration, "podUID": status.PodUID, "podIP": status.PodIP,
 			"version": status.Version, "stopped": status.Stopped, "volumes": status.Volumes, "faults": status.Faults,
-			"listeners": status.Listeners,
+			"listeners": status.Listeners, "objectUID": status.ObjectUID,
 		},
 	})
 	if err != nil {

@@ -45,7 +45,7 @@ func viewOf(self *v1alpha1.Daemon, daemons map[string]*v1alpha1.Daemon, partitio
 		topic := &cluster.Topic{Name: spec.Name, ID: id, Replicas: spec.Replicas, Config: spec.Config}
 		for index := range min(spec.Partitions, cluster.MaxPartitions) {
 			partition := cluster.Partition{Leader: cluster.NoLeader, LeaderEpoch: -1}
-			if object := partitions[v1alpha1.PartitionName(spec.Resource, index)]; object != nil && object.Spec.TopicID == spec.ID {
+			if object := partitions[v1alpha1.PartitionName(spec.Resource, index)]; object != nil && object.Placed() && object.Spec.TopicID == spec.ID {
 				partition = members.place(object)
 			}
 			topic.Partitions = append(topic.Partitions, partition)

@@ -29,7 +29,7 @@ func liveDaemon(name string, id int32, topic v1alpha1.DaemonTopic) *v1alpha1.Dae
 func ledBy(leader string) *v1alpha1.Partition {
 	return &v1alpha1.Partition{
 		ObjectMeta: metav1.ObjectMeta{UID: "uid"},
-		Spec:       v1alpha1.PartitionSpec{TopicID: orders.ID, Replicas: []string{"a", "b", "c"}},
+		Spec:       v1alpha1.PartitionSpec{ObjectUID: "uid", TopicID: orders.ID, Replicas: []string{"a", "b", "c"}},
 		Status:     v1alpha1.PartitionStatus{ObjectUID: "uid", Leader: leader, LeaderEpoch: 7, InSync: []string{"a", "b", "c"}, Lagging: []string{"c"}},
 	}
 }
@@ -38,7 +38,7 @@ func TestMetadataNamesNoDeadDaemon(t *testing.T) {
 	a, b, c := liveDaemon("a", 0, orders), liveDaemon("b", 1, orders), liveDaemon("c", 2, orders)
 	c.Spec.GonePodUID = "pod"
 	restored := ledBy("a")
-	restored.UID = "another"
+	restored.UID, restored.Spec.ObjectUID = "another", "another"
 	view := viewOf(a, map[string]*v1alpha1.Daemon{"b": b, "c": c},
 		map[string]*v1alpha1.Partition{"orders-0": ledBy("b"), "orders-1": ledBy("c"), "orders-2": restored})
 
