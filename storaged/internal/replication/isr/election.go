@@ -106,13 +106,17 @@ func (m *Machine) recoverable(s *State) bool {
 		return len(s.Candidates) > 0
 	}
 	best, found := best(s)
-	damagedAhead := 0
+	// A replica that has never seen an epoch may be new, and so no reason to assume a higher minimum.
+	copies, damagedAhead := 0, 0
 	for _, member := range s.Members {
+		if member.Position.Epoch >= 0 {
+			copies++
+		}
 		if member.Damaged && member.Position.compare(best.Position) > 0 {
 			damagedAhead++
 		}
 	}
-	return found && damagedAhead < m.config.MinInSyncFor(len(m.rec.Replicas))
+	return found && damagedAhead < m.config.MinInSyncFor(min(copies, len(m.rec.Replicas)))
 }
 
 func best(s *State) (best Member, found bool) {

@@ -54,6 +54,7 @@ var mutants = []mutant{
 	{"rebuild from every replica", "election.go", "return s.Member(name).Reported", "return true", "TestRebuildWaits"},
 	{"rank logs by epoch first", "state.go", "cmp.Compare(p.Epoch, q.Epoch), ", "", "TestRebuildWaits"},
 	{"only equal logs start in sync", "election.go", "member.Position == me.Position && ", "", "TestRebuildWaits"},
+	{"new replicas vouch for nothing", "election.go", "member.Position.Epoch >= 0", "true", "TestRebuildDoesNotGiveUp"},
 	{"the best log leads", "election.go", " && len(better) == 0", "", "TestAfterAPowerCut"},
 	{"a damaged log does not outrank", "election.go", "(safe || order == 0)", "order == 0", "TestDamagedLog"},
 	{"a damaged log does not lead", "member.go", "Damaged: m.damaged()", "Damaged: false", "TestDamagedLog"},

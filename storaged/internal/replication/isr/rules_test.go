@@ -88,6 +88,15 @@ func TestRebuildWaitsForAllAndElectsTheHighestEpochThenOffset(t *testing.T) {
 	mustEqual(t, "in sync", rec.State.InSync, "c")
 }
 
+func TestRebuildDoesNotGiveUpADamagedOnlyCopyForNewReplicas(t *testing.T) {
+	logs := map[string]*memLog{"a": newLog(0, 0, 0), "b": newLog(), "c": newLog()}
+	logs["a"].damagedAt = 2
+	rec := elect(t, Record{UID: "uid", Version: "0", Replicas: []string{"a", "b", "c"}}, Config{}, logs, "a", "b", "c")
+	if rec.State.Offline.Reason != NoSafeLeader {
+		t.Fatal(describe(&rec))
+	}
+}
+
 func TestAfterAPowerCutTheLongestLogLeads(t *testing.T) {
 	logs := map[string]*memLog{"a": newLog(0), "b": newLog(0, 0, 0), "c": newLog(0, 0)}
 	if rec := elect(t, record("a", 0, "a", "b", "c"), Config{}, logs, "a", "c", "b"); rec.State.Leader != "b" {

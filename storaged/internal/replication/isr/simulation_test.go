@@ -118,8 +118,20 @@ func (c *chaos) run() {
 			c.rebuild(nil)
 			c.settle()
 		}
+		if c.damagedBesideANewcomer() {
+			return
+		}
 	}
 	c.converge()
+}
+
+// damagedBesideANewcomer reports whether a rebuild is rightly left to a person: the damaged log may
+// be the only copy of a topic that had fewer replicas.
+func (c *chaos) damagedBesideANewcomer() bool {
+	s := &c.store.rec.State
+	return s.Rebuilding && s.Offline.Reason == NoSafeLeader &&
+		slices.ContainsFunc(s.Members, func(m Member) bool { return m.Damaged }) &&
+		slices.ContainsFunc(s.Members, func(m Member) bool { return m.Position.Epoch < 0 })
 }
 
 func (c *chaos) settle() {
