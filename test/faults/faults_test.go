@@ -145,7 +145,9 @@ func (s scene) doWithout(daemon string, heal func()) {
 func (s scene) stopAPI() (start func()) {
 	startAPI := nodetest.StopComponent(s.t, "apiserver")
 	return func() {
+		began := time.Now()
 		startAPI()
+		s.t.Logf("    the API took %v to start", time.Since(began).Round(100*time.Millisecond))
 		for _, name := range []string{"scheduler", "kubelet"} {
 			nodetest.StopComponent(s.t, name)()
 		}
