@@ -14,6 +14,9 @@ func (m *Machine) elect(s *State) {
 	if m.rec.State.Leader != "" {
 		m.leaderlessAt = m.now // it is this very write that says so
 	}
+	if !s.Rebuilding {
+		m.forgetLeavers(s) // they will never claim, however good their logs
+	}
 	if has(s.InSync, m.self.Name) {
 		if m.due(m.leaderlessAt + m.turn(s)) {
 			m.crown(s, m.self.Name)

@@ -11,10 +11,15 @@ func (m *Machine) govern(s *State) {
 	s.MinInSync = m.config.MinInSyncFor(s.Factor)
 	m.shrink(s)
 	m.releaseCandidates(s)
+	m.forgetLeavers(s)
+	m.handOver(s)
+}
+
+// forgetLeavers drops the members that are neither wanted nor needed.
+func (m *Machine) forgetLeavers(s *State) {
 	s.Members = slices.DeleteFunc(slices.Clone(s.Members), func(member Member) bool {
 		return !has(m.rec.Replicas, member.Name) && !has(s.InSync, member.Name) && !has(s.Candidates, member.Name)
 	})
-	m.handOver(s)
 }
 
 func (m *Machine) grow(s *State) {

@@ -55,6 +55,7 @@ var mutants = []mutant{
 	{"rank logs by epoch first", "state.go", "cmp.Compare(p.Epoch, q.Epoch), ", "", "TestRebuildWaits"},
 	{"only equal logs start in sync", "election.go", "member.Position == me.Position && ", "", "TestRebuildWaits"},
 	{"new replicas vouch for nothing", "election.go", "member.Position.Epoch >= 0", "true", "TestRebuildDoesNotGiveUp"},
+	{"a replica that has left is no rival", "election.go", "m.forgetLeavers(s)", "", "TestElectionDoesNotWait"},
 	{"the best log leads", "election.go", " && len(better) == 0", "", "TestAfterAPowerCut"},
 	{"a damaged log does not outrank", "election.go", "(safe || order == 0)", "order == 0", "TestDamagedLog"},
 	{"a damaged log does not lead", "member.go", "Damaged: m.damaged()", "Damaged: false", "TestDamagedLog"},

@@ -199,6 +199,17 @@ func TestAfterAPowerCutAShorterLogWaitsForEver(t *testing.T) {
 	a.mustProposeNothing()
 }
 
+func TestElectionDoesNotWaitForAReplicaThatHasLeft(t *testing.T) {
+	rec := amended(record("a", 5, "a"), func(s *State) {
+		s.Factor = 1
+		s.setMember(Member{Name: "b", Directory: "b0", Incarnation: 2, Stopped: true, Reported: true, Position: Position{4, 1}})
+	})
+	rec.Replicas = []string{"a"}
+	if s := newActor(t, restarted("a"), newLog(3), Config{}, rec).proposal(); s.Leader != "a" {
+		t.Fatalf("%+v", s)
+	}
+}
+
 func TestDamageRightAfterARepairEndsTheIncarnationToo(t *testing.T) {
 	rec := amended(record("b", 0, "b", "c"), func(s *State) { s.setMember(Member{Name: "a", Directory: "a0", Incarnation: 1, Damaged: true}) })
 	a := running(t, "a", newLog(0), rec)
