@@ -52,6 +52,7 @@ func Decide(seen *observed.Topic, want v1alpha1.ResolvedTopic, identity retained
 	plan := Plan{Awaited: known.silent}
 	for index := range want.Partitions {
 		c, placed, restored := copies[index], seen.Placed(index) != nil, seen.Restored(index)
+		existed := index < identity.Partitions || len(c.Holders) > 0
 		var goal []int
 		switch {
 		case placed && mayMove:
@@ -65,7 +66,11 @@ func Decide(seen *observed.Topic, want v1alpha1.ResolvedTopic, identity retained
 		case !mayMove && (restored || len(seen.Partitions) == 0):
 			// A claim that says that it is empty may come from a backup too.
 			continue
-		case index < identity.Partitions || len(c.Holders) > 0:
+		case existed && unclean && len(known.unaccounted) > 0 && !slices.ContainsFunc(c.Holders, seen.Accounted):
+			// The replicas would not wait, and the first to return might never have held the partition.
+			plan.Awaited = slices.Compact(slices.Sorted(slices.Values(slices.Concat(plan.Awaited, known.unaccounted))))
+			continue
+		case existed:
 			goal, c.Replicas = target[index], plan.rebuild(index, c.Holders, known)
 		default:
 			goal = target[index]

@@ -92,6 +92,16 @@ func TestDeletedPartitionWithNoKnownCopyNamesADaemonThatIsDown(t *testing.T) {
 	s.expectOn(0, 1)
 }
 
+func TestDeletedPartitionWithUncleanElectionsWaitsForACopy(t *testing.T) {
+	s := newScene(t, 1, 2, 0)
+	s.want.Config = map[string]string{"unclean.leader.election.enable": "true"}
+	holder := s.Pods[0]
+	clear(s.Pods)
+	s.expectWaitFor(0, 1)
+	s.Pods[0] = holder
+	s.expectOn(0, 1)
+}
+
 func TestDeletedPartitionLeavesOutDaemonsThatCannotHoldIt(t *testing.T) {
 	s := newScene(t, 1, 4, 1)
 	s.Pods[2].Status = corev1.PodStatus{Phase: corev1.PodPending} // its report is ahead of its kubelet's
