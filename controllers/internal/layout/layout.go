@@ -68,7 +68,7 @@ func Decide(seen *observed.Topic, want v1alpha1.ResolvedTopic, identity retained
 			continue
 		case existed && unclean && len(known.unaccounted) > 0 && !slices.ContainsFunc(c.Holders, seen.Accounted):
 			// The replicas would not wait, and the first to return might never have held the partition.
-			plan.Awaited = slices.Compact(slices.Sorted(slices.Values(slices.Concat(plan.Awaited, known.unaccounted))))
+			plan.Awaited = union(plan.Awaited, known.unaccounted)
 			continue
 		case existed:
 			goal, c.Replicas = target[index], plan.rebuild(index, c.Holders, known)
@@ -82,7 +82,7 @@ func Decide(seen *observed.Topic, want v1alpha1.ResolvedTopic, identity retained
 
 // rebuild returns the daemons that may hold a partition, and notes that the plan rests on them.
 func (plan *Plan) rebuild(index int32, holders []int, known knowledge) []int {
-	replicas := slices.Compact(slices.Sorted(slices.Values(slices.Concat(holders, known.unaccounted))))
+	replicas := union(holders, known.unaccounted)
 	plan.Rebuilt = append(plan.Rebuilt, Partition{Index: index, Replicas: replicas})
 	return replicas
 }
@@ -181,4 +181,9 @@ func count(ordinals []int, matches func(int) bool) (n int) {
 		}
 	}
 	return n
+}
+
+// union is sorted.
+func union(a, b []int) []int {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/cordwood-io/cordwood/storaged/internal/segment"
 )
 
-const epochsFile = "leader-epoch-checkpoint"
-
 // smallFile is a kind of file that is read whole.
 type smallFile struct {
 	itemType string
@@ -24,7 +22,7 @@ func smallFileKind(name string) (smallFile, bool) {
 	switch {
 	case filepath.Ext(name) == segment.SnapshotSuffix:
 		return smallFile{"producer", viewAll(partlog.ParseSnapshot, viewProducer)}, true
-	case name == epochsFile:
+	case name == partlog.EpochsFile:
 		return smallFile{"epoch", viewAll(partlog.ParseEpochs, func(e partlog.EpochEntry) fmt.Stringer { return epochView(e) })}, true
 	case strings.HasSuffix(name, "-offset-checkpoint"):
 		return smallFile{"checkpoint", viewAll(logdirs.ParseCheckpoint, viewCheckpoint)}, true

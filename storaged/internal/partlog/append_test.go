@@ -319,7 +319,7 @@ func TestEpochs(t *testing.T) {
 	must(t, r.AssignEpoch(6))
 	must(t, r.SyncEpochs())
 	r.reopenOn(r.disk.PowerCycle(crashfs.LoseAll))
-	equal(t, "file", r.files(epochsFile)[epochsFile], "0\n3\n1 0\n3 4\n6 8\n")
+	equal(t, "file", r.files(EpochsFile)[EpochsFile], "0\n3\n1 0\n3 4\n6 8\n")
 	equal(t, "ends", ends(), []string{"0 0", "1 4", "1 4", "3 8", "3 8", "3 8", "6 8", "-1 -1"})
 	equal(t, "latest and last", []int32{r.LatestEpoch(), r.LastBatchEpoch()}, []int32{6, 3})
 	wantCode(t, r.AssignEpoch(5), kerr.NotLeaderForPartition)
@@ -330,7 +330,7 @@ func TestEpochs(t *testing.T) {
 	r.SetHighWatermark(6)
 	r.AdvanceStart(5)
 	r.restart()
-	equal(t, "file", r.files(epochsFile)[epochsFile], "0\n1\n3 5\n")
+	equal(t, "file", r.files(EpochsFile)[EpochsFile], "0\n1\n3 5\n")
 	r.AdvanceStart(9)
 	equal(t, "start and last epoch", []int64{r.StartOffset(), int64(r.LastBatchEpoch())}, []int64{6, -1})
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	epochsFile = "leader-epoch-checkpoint"
+	EpochsFile = "leader-epoch-checkpoint"
 	noEpoch    = -1
 )
 
@@ -147,7 +147,7 @@ func (l *Log) saveEpochs() error {
 	if !unsaved {
 		return nil
 	}
-	err := vfs.ReplaceFile(l.dir.FS, l.path(epochsFile), es.encode())
+	err := vfs.ReplaceFile(l.dir.FS, l.path(EpochsFile), es.encode())
 	if err != nil {
 		l.locked(func() { l.epochsUnsaved = true })
 	}

@@ -62,7 +62,7 @@ func isWaste(name, suffix string) bool {
 		return kind == segment.SnapshotSuffix || slices.Contains(segmentSuffixes, kind)
 	}
 	name, temporary := strings.CutSuffix(name, vfs.TempSuffix)
-	return temporary && (name == epochsFile || name == metadataFile || name == copyingFile || name == InventoryFile ||
+	return temporary && (name == EpochsFile || name == metadataFile || name == copyingFile || name == InventoryFile ||
 		suffix == segment.TxnIndexSuffix+vfs.TempSuffix || suffix != "" && (strings.HasSuffix(name, DamagedSuffix) || strings.HasSuffix(name, cutSuffix)))
 }
 

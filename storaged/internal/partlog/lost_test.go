@@ -247,7 +247,7 @@ func TestRetentionWithNoRoomToSaveTheStartFreesSpaceAndIsNoLoss(t *testing.T) {
 				equal(r, "logs", len(r.files(segment.LogSuffix)), 2)
 				r.disk.Inject(nil)
 				must(r, r.Maintain())
-				equal(r, "epochs once there is room", r.files("")[epochsFile], "0\n1\n0 15\n")
+				equal(r, "epochs once there is room", r.files("")[EpochsFile], "0\n1\n0 15\n")
 			}
 			for _, disk := range []*crashfs.FS{r.disk.Kill(), r.disk.PowerCycle(crashfs.LoseAll), r.disk.PowerCycle(crashfs.LoseSome)} {
 				survivor := r.fork(r.TB, disk)
@@ -278,7 +278,7 @@ func TestWhatKafkaDeletedOrCompactedIsNoLoss(t *testing.T) {
 			}
 			r.edit(InventoryFile, remove)
 			r.lose(0, 10)
-			r.edit(epochsFile, func([]byte) []byte { return []byte(c.epochs) })
+			r.edit(EpochsFile, func([]byte) []byte { return []byte(c.epochs) })
 			r.saved.LogStart = c.checkpoint
 			must(t, r.boot(true))
 			for range 2 {

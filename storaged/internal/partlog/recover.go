@@ -99,12 +99,12 @@ func (r *recovery) loadState() error {
 }
 
 func (r *recovery) loadEpochs() (ok bool, err error) {
-	data, err := readIfExists(r.dir.FS, r.path(epochsFile))
+	data, err := readIfExists(r.dir.FS, r.path(EpochsFile))
 	if err != nil {
 		return false, err
 	}
 	if r.epochs, err = ParseEpochs(data); err != nil {
-		r.opts.Logger.Warn("rebuilding the leader epochs", "file", r.path(epochsFile), "error", err)
+		r.opts.Logger.Warn("rebuilding the leader epochs", "file", r.path(EpochsFile), "error", err)
 		r.epochsUnsaved = true
 	}
 	if r.firstEpochStart = never; len(r.epochs) > 0 {

@@ -26,7 +26,7 @@ func (l *Log) saveStart() error {
 	case checkpointErr == nil:
 		err = nil
 	default: // Recovery can rebuild the file from the batches.
-		err = inOrder(func() error { return vfs.RemoveIfExists(l.dir.FS, l.path(epochsFile)) }, l.syncDir)
+		err = inOrder(func() error { return vfs.RemoveIfExists(l.dir.FS, l.path(EpochsFile)) }, l.syncDir)
 	}
 	return l.check("save the log start offset", err)
 }

@@ -54,7 +54,7 @@ func (l *Log) reset(offset int64) error {
 	l.syncing.enter()
 	err := inOrder(
 		func() error { return l.dropSnapshots(func(int64) bool { return true }) },
-		func() error { return vfs.RemoveIfExists(l.dir.FS, l.path(epochsFile)) },
+		func() error { return vfs.RemoveIfExists(l.dir.FS, l.path(EpochsFile)) },
 		func() error { return l.retireDamage(0) },
 	)
 	if err == nil && offset < l.start.Load() { // The checkpoint must not claim more than the files hold.

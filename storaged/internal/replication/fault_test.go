@@ -33,13 +33,19 @@ func TestStoppingLeaderHandsOverFirst(t *testing.T) {
 	c.mustHold("in flight", "after")
 }
 
-func TestDeposedLeaderGivesUpWhatWasNeverCommitted(t *testing.T) {
-	c, a, b, last := threeReplicas(t, defaults())
+// leaderAheadOfStoppedFollowers leaves "committed" on all three, and one more record on a alone.
+func leaderAheadOfStoppedFollowers(t *testing.T) (c *cluster, a, b, last *daemon) {
+	c, a, b, last = threeReplicas(t, defaults())
 	a.write("committed")
 	last.stop()
 	b.stop()
 	_, err := a.tryWrite(batchOf("one copy"), 1)
 	must(t, err)
+	return c, a, b, last
+}
+
+func TestDeposedLeaderGivesUpWhatWasNeverCommitted(t *testing.T) {
+	c, a, b, last := leaderAheadOfStoppedFollowers(t)
 	disk := a.kill()
 	c.start("b", b.fs)
 	c.start("c", last.fs)
@@ -161,12 +167,7 @@ func TestLeaderWhoseDiskFailsHandsOver(t *testing.T) {
 }
 
 func TestLeaderWhoseDiskFailsMakesWayForFollowersThatAreBehind(t *testing.T) {
-	c, a, b, last := threeReplicas(t, defaults())
-	a.write("committed")
-	last.stop()
-	b.stop()
-	_, err := a.tryWrite(batchOf("one copy"), 1)
-	must(t, err)
+	c, a, b, last := leaderAheadOfStoppedFollowers(t)
 	a.disk().Inject(func(crashfs.Call) error { return syscall.EIO })
 	if _, err := a.tryWrite(batchOf("refused"), 1); err == nil {
 		t.Fatal("a write to a failed disk succeeded")
